@@ -1,0 +1,1 @@
+"""From text to a checked, resolved, immutable pipeline. Nothing here runs anything."""

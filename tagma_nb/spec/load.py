@@ -1,0 +1,149 @@
+"""The whole way from a source to a checked `Spec`."""
+
+import contextlib
+import gc
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+from pydantic import BaseModel
+
+from .models import Category, PipelineConfig, PluginRef, Settings
+from .names import check_bindings
+from .problems import PipelineError, Problems, Where, listing
+from .resolve import resolve
+from .resolved import Spec, Task
+from .shapes import OptionsOf, shape_of, typed
+from .source import Source
+from .validation import validate
+from .workflow import Workflow
+
+
+class Catalog(Protocol):
+    """What loading needs to know about plugins."""
+
+    def load(self, name: str, workdir: Path) -> None:
+        """Raises ImportError, with a message for the user."""
+
+    def names(self, category: Category) -> Sequence[str]: ...
+
+    def options_of(self, category: Category, name: str) -> type[BaseModel] | None: ...
+
+
+def load_spec(source: Source | Mapping[str, Any], workdir: Path, catalog: Catalog | None) -> Spec:
+    """Raises PipelineError with every problem. Without a catalog, plugins are neither loaded nor checked."""
+    text = source if isinstance(source, Source) else None
+    problems = Problems(text)
+    with _collector_paused():
+        document = unwrap(text.read(problems) if text else source, problems)
+        if catalog:
+            _load_plugins(document.get("plugins"), workdir, catalog, problems)
+        raw = as_plain_data(document, catalog.options_of if catalog else lambda category, name: None)
+        del document
+        spec = check(raw, workdir, problems, text)
+        if catalog:
+            _check_plugins(spec, catalog, problems)
+    problems.raise_any()
+    return spec
+
+
+def check(raw: Mapping[str, Any], workdir: Path | None, problems: Problems, source: Source | None = None) -> Spec:
+    """All but the plugins. Without a workdir, paths are not checked."""
+    spec = resolve(raw, workdir, problems, source)
+    if len(spec.order) == len(spec.tasks):
+        check_bindings(spec, problems)
+    return spec
+
+
+def as_plain_data(document: Mapping[str, Any], options_of: OptionsOf) -> dict[str, Any]:
+    try:
+        raw: dict[str, Any] = typed(dict(document), shape_of(PipelineConfig), options_of)
+    except RecursionError:
+        raise PipelineError.of("the pipeline contains itself, or is nested too deeply.") from None
+    return raw
+
+
+def unwrap(document: Any, problems: Problems) -> Mapping[str, Any]:
+    """The pipeline's own keys, from inside the optional `pipeline:` or from a `workflow:`."""
+    wrapper = next((key for key in ("pipeline", "workflow") if isinstance(document, Mapping) and key in document), None)
+    if wrapper:
+        for key in document.keys() - {wrapper}:
+            problems.add((key,), f"`{key}` stands beside `{wrapper}`. Indent it under `{wrapper}`.")
+        document = document[wrapper]
+    if wrapper == "workflow":
+        workflow = validate(Workflow, typed(document, shape_of(Workflow), lambda category, name: None), (), problems)
+        if workflow:
+            return workflow.as_pipeline()
+    elif isinstance(document, Mapping):
+        return document
+    elif isinstance(document, list):
+        problems.add(("tasks",), "this is a list. Put `tasks:` on a line above it.")
+    else:
+        hint = " A file's name must end in .yaml or .yml, or be given as a Path." * bool(document)
+        problems.add(
+            ("tasks",), f"there is no pipeline here. The smallest is `tasks: [{{id: hi, command: echo hi}}]`.{hint}"
+        )
+    raise problems.as_error()
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Loading makes many objects and no garbage; each collection on the way would walk all of a kernel's data."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _load_plugins(names: object, workdir: Path, catalog: Catalog, problems: Problems) -> None:
+    for position, name in enumerate(names if isinstance(names, list | tuple) else [names]):
+        listed = validate(PipelineConfig, {"plugins": name and str(name)}, (), Problems())
+        if listed and listed.plugins:  # A malformed name is reported with the rest of the pipeline.
+            try:
+                catalog.load(listed.plugins[0], workdir)
+            except ImportError as error:
+                problems.add(("plugins", position), str(error))
+
+
+def _check_plugins(spec: Spec, catalog: Catalog, problems: Problems) -> None:
+    checked: set[int] = set()
+    for task in spec.tasks:
+        for where, ref in plugin_refs(spec, task):
+            if id(ref) in checked:
+                continue
+            checked.add(id(ref))
+            known = catalog.names(ref.category)
+            if ref.type not in known:
+                hint = problems.hint(ref.type, known) or f" There are {listing(known, 'and')}."
+                problems.add(where, f"no {ref.category.removesuffix('s')} is called `{ref.type}`.{hint}")
+            elif model := catalog.options_of(ref.category, ref.type):
+                validate(model, ref.options, where, problems, spec.workdir)
+
+
+def plugin_refs(spec: Spec, task: Task) -> Iterator[tuple[Where, PluginRef]]:
+    """The plugins that a task uses, each with the place where it was written."""
+    config = task.config
+    if config.trigger:
+        yield (*task.where, "trigger"), config.trigger
+    for position, completion in enumerate(config.completion):
+        yield (*task.where, "completion", position), completion
+    if task.kind == "prompt":
+        assert task.settings.driver
+        yield written_at(spec, task, "driver"), task.settings.driver
+        for position, middleware in enumerate(task.settings.middlewares or ()):
+            yield (*written_at(spec, task, "middlewares"), position), middleware
+
+
+def written_at(spec: Spec, task: Task, key: str) -> Where:
+    """The level from which the task has this setting."""
+    assert key in Settings.model_fields
+    for where in (task.where, task.where[:-2], ()):
+        level: Any = spec.raw
+        for step in where:
+            level = level[step] if isinstance(step, str) or isinstance(level, list) else level
+        if key in level:
+            return (*where, key)
+    return task.where

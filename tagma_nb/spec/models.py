@@ -1,0 +1,183 @@
+"""Every field of the language, declared once. Checks, the JSON Schema and the help all derive from these."""
+
+import re
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
+
+from .bindings import Input, Output
+from .fields import Command, Count, Duration, Flag, Id, Many, Model, Prose, Text, Variable, WorkdirPath
+from .text import Expression, Template
+
+Category = Literal["drivers", "triggers", "completions", "middlewares"]
+Kind = Literal["command", "prompt", "python", "ask", "uses"]
+OnFailure = Literal["skip_downstream", "stop_all", "ignore"]
+
+
+class PluginRef(Model):
+    """A plugin's name and, beside it, its options. The plugin's own model checks those."""
+
+    model_config = ConfigDict(extra="allow")
+    category: ClassVar[Category]
+
+    type: Text = Field(description="The plugin's name.")
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+
+class DriverRef(PluginRef):
+    category = "drivers"
+
+
+class TriggerRef(PluginRef):
+    category = "triggers"
+
+
+class CompletionRef(PluginRef):
+    category = "completions"
+
+
+class MiddlewareRef(PluginRef):
+    category = "middlewares"
+
+
+def _or_name(ref: type[PluginRef]) -> BeforeValidator:
+    return BeforeValidator(
+        lambda value: {"type": value} if isinstance(value, str) else value, json_schema_input_type=str | ref
+    )
+
+
+def _matching(pattern: str, advice: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"`{text}` {advice}")
+        return text
+
+    return AfterValidator(check)
+
+
+def _trusted(mode: str) -> str:
+    if mode != "trusted":
+        raise ValueError(f"`mode: {mode}` asks for a sandbox that tagma_nb does not have. Remove it to run as trusted.")
+    return mode
+
+
+def _items(value: object) -> object:
+    if isinstance(value, dict):
+        raise ValueError("`for_each` takes a list, or an expression that gives one; this is a mapping.")
+    return value
+
+
+Driver = Annotated[DriverRef, _or_name(DriverRef)]
+Trigger = Annotated[TriggerRef, _or_name(TriggerRef)]
+Completion = Annotated[CompletionRef, _or_name(CompletionRef)]
+Middleware = Annotated[MiddlewareRef, _or_name(MiddlewareRef)]
+Color = Annotated[str, _matching(r"#(?:[0-9a-fA-F]{3}){1,2}|[a-zA-Z]+", "is not a colour like `'#3b82f6'` or `teal`.")]
+Function = Annotated[
+    str, _matching(r"(?:[\w.]+:)?[\w.]+", "is not a function's name. Write `clean` or `module:clean`, with no call.")
+]
+PluginName = Annotated[
+    str, _matching(r"@tagma/[\w-]+|\w[\w.-]*", "is not a plugin. Name a Python module or an entry point, not a path.")
+]
+
+
+class Permissions(Model):
+    read: Flag = Field(True, description="The agent may read files.")
+    write: Flag = Field(False, description="The agent may make and change files.")
+    execute: Flag = Field(False, description="The agent may run commands.")
+
+
+class Retry(Model):
+    max_attempts: Count = Field(description="The most attempts, counting the first.")
+    backoff: Duration = Field(0, description="The wait before the second attempt. It doubles each time.")
+
+
+class LoopConfig(Model):
+    to: Text = Field(description="Where to go back to: this task, or one upstream.")
+    max_laps: Count = Field(description="The most laps, counting the first. Every loop needs this bound.")
+    after: Literal["success", "failure"] = Field("success", description="The ending that may send the run back.")
+    when: Expression | None = Field(None, description="Go back only if this is true.")
+    on_limit: Literal["fail", "continue", "ask"] = Field("fail", description="What to do about one lap too many.")
+
+
+class Hooks(Model):
+    pipeline_start: Many[Command] = Field((), description="Before the run. Failing blocks the run.")
+    task_start: Many[Command] = Field((), description="Before each task. Failing blocks the task.")
+    task_success: Many[Command] = Field((), description="After a task succeeds.")
+    task_failure: Many[Command] = Field((), description="After a task fails, times out, is blocked or is cancelled.")
+    pipeline_complete: Many[Command] = Field((), description="After a run that succeeded.")
+    pipeline_error: Many[Command] = Field((), description="After a run that failed, was aborted or was blocked.")
+
+
+class Requires(Model):
+    sdk: str = Field(description="The Tagma version that the file was written for. It is not checked.")
+
+
+class Settings(Model):
+    """What a track inherits from its pipeline, and a task from its track."""
+
+    driver: Driver | None = Field(None, description="Who answers prompts: a name, or `{type: NAME, ...options}`.")
+    model: Text | None = Field(None, description="The model that the driver uses. By default, the driver's own.")
+    reasoning_effort: Text | None = Field(None, description="How hard the model thinks: `low`, `medium` or `high`.")
+    agent_profile: Text | None = Field(None, description="The role that the agent is told to take.")
+    permissions: Permissions | None = Field(None, description="What an agent may do. By default it only reads.")
+    middlewares: Many[Middleware] | None = Field(None, description="Add context to prompts. `[]` turns them off.")
+    cwd: WorkdirPath | None = Field(None, description="The folder to run in, from the workdir.")
+    env: dict[Variable, Template] | None = Field(
+        None, description="Environment variables. Each level adds to the last."
+    )
+    secrets: Many[Variable] = Field((), description="Environment variables that must be set, and are masked.")
+
+
+class TaskConfig(Settings):
+    id: Id = Field(description="The task's id, unique in its track.")
+    name: Text | None = Field(None, description="The name that views show.")
+    command: Command | None = Field(None, description="A shell line, `{shell: TEXT}` or `{argv: [...]}`.")
+    prompt: Prose | None = Field(None, description="A prompt for an agent or a model.")
+    python: Function | None = Field(None, description="A notebook function, or `module:function`.")
+    ask: Prose | None = Field(None, description="A question for a person. `outputs` make it a form.")
+    uses: Text | None = Field(None, description="Another pipeline: a file, or a notebook `Pipeline`.")
+    depends_on: Many[Text] = Field((), description="The tasks that must end first: `task` or `track.task`.")
+    continue_from: Text | None = Field(None, description="The task whose conversation this prompt carries on.")
+    timeout: Duration = Field(0, description="The time that one attempt may take.")
+    trigger: Trigger | None = Field(None, description="What the task waits for: a person, a file, a folder.")
+    completion: Many[Completion] = Field((), description="Checks that must all pass for the task to succeed.")
+    inputs: dict[Id, Input] | None = Field(
+        None, description="Names of the task's own, and where their values come from."
+    )
+    outputs: dict[Id, Output] | None = Field(None, description="Named, typed values that the task must give.")
+    when: Expression | None = Field(None, description="Skip the task unless this is true.")
+    route: Expression | None = Field(
+        None, description="Gives the ids of the dependents that run; the rest are skipped."
+    )
+    activation: Literal["all", "any", "always"] = Field("all", description="Which dependencies must have succeeded.")
+    for_each: Annotated[list[Any] | Expression, BeforeValidator(_items)] | None = Field(
+        None, description="Run once for each `item` of a list, or of an expression."
+    )
+    max_concurrency: Count | None = Field(None, description="The most items of `for_each` that run at once.")
+    retry: Retry | None = Field(None, description="Try again after a failure, a timeout or a failed check.")
+    loop: Many[LoopConfig] = Field((), description="A bounded way back to an earlier task.")
+
+
+class Group(Settings):
+    name: Text | None = Field(None, description="The name that views and logs show.")
+    color: Color | None = Field(None, description="The track's colour in the graph.")
+    on_failure: OnFailure | None = Field(None, description="What a failure does. By default, `skip_downstream`.")
+    tasks: Many[TaskConfig] = Field((), description="The tasks. Their order here does not order them.")
+
+
+class TrackConfig(Group):
+    id: Id = Field(description="The track's id.")
+
+
+class PipelineConfig(Group):
+    tracks: Many[TrackConfig] = Field((), description="Groups of tasks. `tasks` in their place is one track, `main`.")
+    inputs: dict[Id, Input] | None = Field(None, description="Values that the caller sets, and their defaults.")
+    timeout: Duration = Field(0, description="The time that the whole run may take.")
+    max_concurrency: Count = Field(32, description="The most tasks that run at once.")
+    hooks: Hooks | None = Field(None, description="Commands that run around the pipeline and its tasks.")
+    plugins: Many[PluginName] = Field((), description="Python modules or entry points that register plugins.")
+    requires: Requires | None = Field(None, description="Accepted for Tagma 0.7 files.")
+    mode: Annotated[str, AfterValidator(_trusted)] | None = Field(None, description="Only `trusted` is accepted.")

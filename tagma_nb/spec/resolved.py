@@ -1,0 +1,99 @@
+"""A pipeline once it is checked: references are indexes, and inheritance is applied."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .bindings import Binding
+from .graph import Ancestry, References
+from .loops import Loop
+from .models import Kind, LoopConfig, OnFailure, PipelineConfig, Settings, TaskConfig
+from .problems import Where
+from .source import Source
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    id: str
+    name: str
+    color: str | None
+    on_failure: OnFailure
+
+
+@dataclass(slots=True, eq=False)
+class Task:
+    """`resolve` fills a task in; after that it never changes."""
+
+    index: int
+    id: str
+    """The full id, `track.task`."""
+    kind: Kind
+    track: Track
+    config: TaskConfig
+    settings: Settings
+    """With everything inherited filled in."""
+    where: Where
+    outputs: Mapping[str, Binding]
+    """Those declared, and those that a prompt infers from the commands after it."""
+    dependencies: tuple[int, ...] = ()
+    dependents: tuple[int, ...] = ()
+    continues: int | None = None
+    ways_back: tuple[tuple[int, LoopConfig], ...] = ()
+    """Each of the task's loops, with its head."""
+    loop: int | None = None
+    """The head of the innermost loop around the task."""
+
+    @property
+    def label(self) -> str:
+        return self.config.name or self.config.id
+
+    @property
+    def name(self) -> str:
+        """The name in events and hook payloads, where Tagma calls an unnamed task by what it does."""
+        return self.config.name or (self.text if self.kind == "command" else truncate_for_name(self.text))
+
+    @property
+    def text(self) -> str:
+        """What the task does, as written."""
+        config = self.config
+        if config.command:
+            return config.command.shell or " ".join(config.command.argv or ())
+        return config.prompt or config.python or config.ask or config.uses or ""
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    name: str
+    config: PipelineConfig
+    raw: Mapping[str, Any]
+    """The pipeline as plain data, in the form in which it was written."""
+    workdir: Path
+    source: Source | None
+    tracks: Sequence[Track]
+    tasks: Sequence[Task]
+    order: Sequence[int]
+    references: References
+    ancestry: Ancestry
+    loops: Mapping[int, Loop] = field(default_factory=dict)
+
+    def find(self, ref: str, track: str | None = None) -> Task:
+        """The task that `task` or `track.task` means. Raises KeyError with the reason."""
+        full_id = self.references.find(ref, track)
+        if full_id is None:
+            raise NoSuchTask(self.references.why_not(ref))
+        return self.tasks[self.references.index[full_id]]
+
+    def short_id(self, task: Task) -> str:
+        """The shortest reference that means this task from anywhere."""
+        return task.config.id if self.references.find(task.config.id) else task.id
+
+
+def truncate_for_name(text: str, max_length: int = 40) -> str:
+    line = text.strip().partition("\n")[0].strip()
+    return line if len(line) <= max_length else f"{line[:max_length]}..."
+
+
+class NoSuchTask(KeyError):
+    def __str__(self) -> str:
+        return str(self.args[0])

@@ -1,0 +1,147 @@
+"""Placeholders in a shell line.
+
+A value travels in an environment variable, and its placeholder becomes a reference to that variable, quoted to suit
+the place where it stands. The shell never parses a value, so a line that is misread here can at worst split a word.
+"""
+
+import re
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from .text import PLACEHOLDER
+
+Quoting = Literal["bare", "double", "single", "arithmetic", "raw"]
+
+_HERE_DOCUMENT = re.compile(r"""<<(-?)[ \t]*((?:'[^']*'|"[^"]*"|\\.|[^\s;&|<>()'"\\])+)""")
+_BETWEEN_WORDS = " \t\n;&|("
+_REFERENCE: dict[Quoting, str] = {
+    "bare": '"${%s}"',
+    "double": "${%s}",
+    "single": "'\"${%s}\"'",
+    "arithmetic": "${%s}",
+}
+
+
+class Slot(NamedTuple):
+    name: str
+    quoting: Quoting
+
+    def reference(self, variable: str) -> str:
+        return _REFERENCE[self.quoting] % variable
+
+
+@lru_cache(maxsize=1024)
+def split_script(script: str) -> tuple[str | Slot, ...]:
+    """The script as literal pieces and the slots between them."""
+    return tuple(_Scanner(script, "bare").scan())
+
+
+@dataclass
+class _Scanner:
+    text: str
+    outermost: Quoting
+    position: int = 0
+    pieces: list[str | Slot] = field(default_factory=list)
+    open: list[tuple[Quoting, str]] = field(default_factory=list)
+    """The constructs that have begun, each with the text that ends it."""
+    awaited: list[tuple[str, bool, bool]] = field(default_factory=list)
+    """Here-documents that start on the next line: delimiter, whether tabs are stripped, whether it is quoted."""
+
+    def scan(self) -> list[str | Slot]:
+        while self.position < len(self.text):
+            quoting, closer = self.open[-1] if self.open else (self.outermost, "\0")
+            if match := PLACEHOLDER.match(self.text, self.position):
+                self._slot(match, quoting)
+            elif self._at(closer):
+                self._copy(len(closer))
+                self.open.pop()
+            elif quoting == "single":
+                self._copy(1)
+            elif not self._expansion(quoting):
+                self._syntax(quoting)
+        return self.pieces
+
+    def _at(self, text: str) -> bool:
+        return self.text.startswith(text, self.position)
+
+    def _copy(self, length: int) -> None:
+        self.pieces.append(self.text[self.position : self.position + length])
+        self.position += length
+
+    def _begin(self, opener: str, quoting: Quoting, closer: str) -> bool:
+        if self._at(opener):
+            self._copy(len(opener))
+            self.open.append((quoting, closer))
+            return True
+        return False
+
+    def _slot(self, match: re.Match[str], quoting: Quoting) -> None:
+        self.pieces.append(Slot(match["name"], "raw" if match["filter"] == "raw" else quoting))
+        self.position = match.end()
+
+    def _expansion(self, quoting: Quoting) -> bool:
+        """What is special both inside and outside double quotes."""
+        if self.text[self.position] in "\\$" and PLACEHOLDER.match(self.text, self.position + 1):
+            self.pieces.append("\\" + self.text[self.position])  # As in a price: `${{inputs.cost}}`.
+            self.position += 1
+            return True
+        if self._at("\\"):
+            self._copy(2)
+            return True
+        return (
+            self._begin("$((", "arithmetic", "))")
+            or self._begin("$(", "bare", ")")
+            or self._begin("${", quoting, "}")
+            or self._begin("`", "bare", "`")
+        )
+
+    def _syntax(self, quoting: Quoting) -> None:
+        starts_word = self.position == 0 or self.text[self.position - 1] in _BETWEEN_WORDS
+        if quoting == "double":
+            self._copy(1)
+        elif quoting == "arithmetic":
+            if not self._begin("(", "arithmetic", ")"):
+                self._copy(1)
+        elif self._at("#") and starts_word:
+            self._copy(len(self.text[self.position :].partition("\n")[0]))
+        elif self._at("<<<"):
+            self._copy(3)
+        elif match := _HERE_DOCUMENT.match(self.text, self.position):
+            self._announce(match)
+        elif self._at("\n"):
+            self._copy(1)
+            while self.awaited:
+                self._here_document(*self.awaited.pop(0))
+        elif not (
+            self._begin("'", "single", "'")
+            or self._begin('"', "double", '"')
+            or self._begin("((", "arithmetic", "))")
+            or self._begin("(", "bare", ")")
+        ):
+            self._copy(1)
+
+    def _announce(self, match: re.Match[str]) -> None:
+        delimiter = re.sub(r"""['"\\]""", "", match[2])
+        is_quoted = delimiter != match[2]
+        # Nothing expands in a quoted here-document. So it is unquoted, under a new delimiter, and its text is escaped.
+        self.pieces.append(f"<<{match[1]}{self._stand_in()}" if is_quoted else match[0])
+        self.awaited.append((delimiter, bool(match[1]), is_quoted))
+        self.position = match.end()
+
+    def _stand_in(self) -> str:
+        delimiter = "TAGMA_END"
+        while delimiter in self.text:
+            delimiter += "_"
+        return delimiter
+
+    def _here_document(self, delimiter: str, strips_tabs: bool, is_quoted: bool) -> None:
+        indent = "\t*" if strips_tabs else ""
+        end = re.compile(rf"^{indent}{re.escape(delimiter)}$\n?|\Z", re.MULTILINE).search(self.text, self.position)
+        assert end
+        body = self.text[self.position : end.start()]
+        if is_quoted:
+            body = re.sub(r"[\\$`]", r"\\\g<0>", body)
+        self.pieces += _Scanner(body, "double").scan()
+        self.pieces.append(f"{self._stand_in()}\n" if is_quoted and end[0] else end[0])
+        self.position = end.end()
