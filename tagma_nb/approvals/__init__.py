@@ -1,0 +1,23 @@
+"""Where a run's questions meet the people who answer them: the gateway and its adapters."""
+
+from .gateway import ApprovalGateway, GatewayEvent
+from .messages import AnswerError, ApprovalRequest, Decision, FormField, Outcome
+from .terminal import TerminalAdapter, attach_stdin_approval_adapter
+from .websocket import WebSocketAdapter, attach_websocket_approval_adapter
+
+InMemoryApprovalGateway = ApprovalGateway
+
+__all__ = [
+    "AnswerError",
+    "ApprovalGateway",
+    "ApprovalRequest",
+    "Decision",
+    "FormField",
+    "GatewayEvent",
+    "InMemoryApprovalGateway",
+    "Outcome",
+    "TerminalAdapter",
+    "WebSocketAdapter",
+    "attach_stdin_approval_adapter",
+    "attach_websocket_approval_adapter",
+]

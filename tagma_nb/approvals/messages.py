@@ -1,0 +1,104 @@
+"""A request to a person, and their decision."""
+
+import json
+import uuid
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from ..spec.bindings import Binding
+from ..spec.problems import TagmaError, did_you_mean
+
+Outcome = Literal["approved", "rejected", "timeout", "aborted"]
+
+YES = frozenset({"approve", "yes", "y", "ok", "true", "1"})
+NO = frozenset({"reject", "no", "n", "deny", "false", "0"})
+
+
+class AnswerError(TagmaError, ValueError):
+    """An answer does not fit its question, which stays open."""
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
+
+
+class FormField(Struct, frozen=True, omit_defaults=True):
+    name: str
+    type: Literal["string", "number", "boolean", "enum", "json"] | None = None
+    enum: tuple[str, ...] | None = None
+    schema: dict[str, Any] | None = None
+    description: str | None = None
+    required: bool = True
+    default: Any = None
+
+    def parse(self, typed: str) -> Any:
+        """The value of what somebody typed. Nothing typed means the default."""
+        word = typed.strip().lower()
+        if not word:
+            return self.check(None)
+        if self.type == "boolean" and word in YES | NO:
+            return word in YES
+        if self.type == "json" or (self.type is None and self.schema and self.schema.get("type") != "string"):
+            try:
+                return self.check(json.loads(typed))
+            except json.JSONDecodeError as error:
+                raise AnswerError(f"`{self.name}` must be JSON: {error.msg}.") from None
+        return self.check(typed.strip())
+
+    def check(self, value: Any) -> Any:
+        if value is None:
+            if self.required:
+                raise AnswerError(f"`{self.name}` needs an answer.")
+            return self.default
+        try:
+            return Binding.model_construct(type=self.type, enum=self.enum, json_schema=self.schema).coerce(value)
+        except ValueError as error:
+            raise AnswerError(f"`{self.name}` {error}.") from None
+
+
+class ApprovalRequest(Struct, frozen=True, kw_only=True):
+    task_id: str
+    message: str
+    id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    created_at: datetime = field(default_factory=_now)
+    track_id: str | None = None
+    timeout_ms: float = 0
+    metadata: dict[str, Any] | None = None
+    run_id: str | None = None
+    kind: Literal["approval", "question", "lap"] = "approval"
+    step: str | None = None
+    """Who asks, if that is an item of the task or a task inside it: `main.each[2]`, `main.child/main.ship`."""
+    detail: str | None = None
+    """The command or prompt that is about to run."""
+    values: dict[str, str] = {}
+    """The values that it is about to use, as text."""
+    form: tuple[FormField, ...] = ()
+
+    def check(self, answer: Any) -> Any:
+        """The answer as the question wants it. Raises AnswerError."""
+        if self.kind != "question":
+            return None
+        if not self.form:
+            if answer is None or not str(answer).strip():
+                raise AnswerError("this is a question, so it needs an answer in words.")
+            return str(answer)
+        names = [each.name for each in self.form]
+        if not isinstance(answer, Mapping):
+            if len(names) > 1 and answer is not None:
+                raise AnswerError(f"answer this form with a mapping that has {', '.join(names)}.")
+            answer = {names[0]: answer}
+        for name in answer.keys() - set(names):
+            raise AnswerError(f"the form has no field `{name}`.{did_you_mean(str(name), names)}")
+        return {each.name: each.check(answer.get(each.name)) for each in self.form}
+
+
+class Decision(Struct, frozen=True):
+    approval_id: str
+    outcome: Outcome
+    actor: str | None = None
+    reason: str | None = None
+    value: Any = None
+    decided_at: datetime = field(default_factory=_now)

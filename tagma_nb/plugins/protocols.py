@@ -1,0 +1,187 @@
+"""What a plugin is, and what it is given.
+
+A plugin is an object with one method, plain or async; a plain one runs on a thread. Its optional `Options` attribute
+is a pydantic model, which is checked when a pipeline loads and handed to the method. With none, it gets a dict.
+"""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from msgspec import Struct
+
+from ..approvals import Decision
+from ..spec.fields import CommandForms
+from ..spec.models import Permissions
+from ..spec.text import Expression, Template
+from ..store.logger import Level
+from ..store.streams import Stream
+
+
+class TaskError(Exception):
+    """Fails the task, with this text as its reason and no traceback."""
+
+    def __init__(self, reason: str = "", exit_code: int | None = None) -> None:
+        super().__init__(reason)
+        self.exit_code = exit_code
+
+
+class TriggerBlockedError(TaskError):
+    """A person or a policy said no. The task ends `blocked`, and is not retried."""
+
+
+class TriggerTimeoutError(TaskError):
+    """The wait was too long. The task ends `timeout`."""
+
+
+class Usage(Struct, frozen=True, omit_defaults=True):
+    input_tokens: int = 0
+    """All that the model read, the cached ones included."""
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    cost_usd: float | None = None
+    """None if no driver reported a cost."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        costs = [cost for cost in (self.cost_usd, other.cost_usd) if cost is not None]
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+            sum(costs) if costs else None,
+        )
+
+    def __bool__(self) -> bool:
+        return bool(self.input_tokens or self.output_tokens or self.cost_usd)
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """A task's prompt, and the labelled blocks of context that go before it."""
+
+    text: str
+    blocks: tuple[tuple[str, str], ...] = ()
+
+    def with_block(self, label: str, content: str) -> "Prompt":
+        return replace(self, blocks=(*self.blocks, (label, content)))
+
+    def __str__(self) -> str:
+        return "".join(f"[{label}]\n{content}\n\n" for label, content in self.blocks) + self.text
+
+
+@dataclass(frozen=True)
+class Request:
+    """One call of an agent or a model."""
+
+    prompt: str
+    model: str | None = None
+    reasoning_effort: str | None = None
+    permissions: Permissions = Permissions.model_construct()  # noqa: RUF009
+    session_id: str | None = None
+    """A conversation of this driver's, in this folder, to fork and carry on."""
+    call: int = 1
+    """Which call of this task it is, counting laps, attempts and items."""
+
+
+class Reply(NamedTuple):
+    text: str
+    session_id: str | None = None
+
+
+class Verdict(NamedTuple):
+    passed: bool
+    feedback: str = ""
+    """Why not. It becomes the task's reason, and a prompt's next attempt is told."""
+
+
+class Finished(NamedTuple):
+    exit_code: int
+    stdout: Stream
+    stderr: Stream
+
+
+class Produced(Protocol):
+    """What an attempt gave, before its checks."""
+
+    exit_code: int | None
+    normalized_output: str | None
+
+    @property
+    def value(self) -> Any: ...
+
+    @property
+    def text(self) -> str | Stream:
+        """A command's standard output, an agent's answer, or any other value as text."""
+
+
+class Context(Protocol):
+    """A plugin's view of the task that it serves."""
+
+    @property
+    def run_id(self) -> str: ...
+
+    @property
+    def task_id(self) -> str: ...
+
+    @property
+    def workdir(self) -> Path: ...
+
+    @property
+    def cwd(self) -> Path: ...
+
+    @property
+    def env(self) -> Mapping[str, str]: ...
+
+    def fill(self, template: Template) -> str:
+        """The template with its placeholders filled in."""
+
+    def evaluate(self, expression: Expression) -> Any: ...
+
+    def path(self, path: str) -> Path:
+        """A path from the workdir. One that leaves the workdir fails the task."""
+
+    def write(self, text: str) -> None:
+        """Add to the task's live output."""
+
+    def tail(self, stream: Stream) -> str:
+        """The end of a stream, with secrets masked."""
+
+    def log(self, level: Level, message: str) -> None: ...
+
+    def add_usage(self, usage: Usage) -> None: ...
+
+    async def run(
+        self,
+        command: CommandForms | str | Sequence[str],
+        *,
+        stdin: str | Stream | None = None,
+        env: Mapping[str, str] | None = None,
+        on_line: Callable[[str], object] | None = None,
+    ) -> Finished:
+        """Run a shell line, or a program with its arguments, in the task's folder. `env` adds to the task's.
+
+        `on_line` gets each line of standard output as it comes. If it raises, the program is ended.
+        """
+
+    async def approval(
+        self, message: str, *, timeout: float = 0, metadata: Mapping[str, Any] | None = None
+    ) -> Decision:
+        """Put the task to a person. This returns only if they approve."""
+
+
+class Driver(Protocol):
+    def run(self, options: Any, request: Request, context: Context) -> Reply | str | Awaitable[Reply | str]: ...
+
+
+class Trigger(Protocol):
+    def watch(self, options: Any, context: Context) -> Awaitable[object] | None:
+        """Return when the task may run."""
+
+
+class Completion(Protocol):
+    def check(self, options: Any, result: Produced, context: Context) -> Verdict | bool | Awaitable[Verdict | bool]: ...
+
+
+class Middleware(Protocol):
+    def enhance(self, options: Any, prompt: Prompt, context: Context) -> Prompt | Awaitable[Prompt]: ...

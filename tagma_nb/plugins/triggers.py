@@ -1,0 +1,114 @@
+"""The built-in triggers. The engine enforces the `timeout` of each."""
+
+import asyncio
+import os
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from ..process import in_thread, wait_out
+from . import Context, Duration, PluginOptions, Template, WorkdirPath
+
+_STEADY_SECONDS = 0.25
+
+
+class Manual:
+    """Waits for a person to approve."""
+
+    class Options(PluginOptions):
+        message: Template | None = Field(None, description="What the approver is asked.")
+        timeout: Duration = Field(0, description="How long to wait for a decision.")
+        metadata: dict[str, Any] | None = Field(None, description="Passed on to the approval gateway.")
+
+    async def watch(self, options: Options, context: Context) -> None:
+        default = f'Manual confirmation required for task "{context.task_id}"'
+        message = context.fill(options.message) if options.message else default
+        await context.approval(message, timeout=options.timeout, metadata=options.metadata)
+
+
+class File:
+    """Waits for a file that is there and no longer being written."""
+
+    class Options(PluginOptions):
+        path: WorkdirPath = Field(description="The file, from the workdir.")
+        timeout: Duration = Field(0, description="How long to wait for it.")
+
+    async def watch(self, options: Options, context: Context) -> None:
+        while True:
+            await _appears(lambda: context.path(options.path), Path.is_file)
+            if await _is_finished(context.path(options.path)):
+                return
+
+
+class Directory:
+    """Waits for a folder to exist."""
+
+    class Options(PluginOptions):
+        path: WorkdirPath = Field(description="The folder, from the workdir.")
+        timeout: Duration = Field(0, description="How long to wait for it.")
+
+    async def watch(self, options: Options, context: Context) -> None:
+        await _appears(lambda: context.path(options.path), Path.is_dir)
+
+
+async def _appears(locate: Callable[[], Path], is_there: Callable[[Path], bool]) -> None:
+    while not is_there(path := locate()):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        stop = threading.Event()
+        watching = in_thread(_wait_for_entry, path, is_there, stop)
+        try:
+            await asyncio.shield(watching)
+        finally:
+            stop.set()
+            await wait_out(watching)
+
+
+def _wait_for_entry(path: Path, is_there: Callable[[Path], bool], stop: threading.Event) -> None:
+    import watchfiles
+
+    # The timeouts catch what has no event: a file made before the watch began, or by another machine on NFS.
+    for _ in watchfiles.watch(
+        path.parent,
+        watch_filter=None,
+        recursive=False,
+        debounce=50,
+        step=10,
+        stop_event=stop,
+        rust_timeout=250,
+        yield_on_timeout=True,
+        raise_interrupt=False,
+    ):
+        if is_there(path) or not path.parent.is_dir():
+            return
+
+
+async def _is_finished(path: Path) -> bool:
+    try:
+        before = path.stat()
+        await asyncio.sleep(min(max(_STEADY_SECONDS - (time.time() - before.st_mtime), 0), _STEADY_SECONDS))
+        if await in_thread(_is_open_for_writing, path):
+            await asyncio.sleep(_STEADY_SECONDS)
+            return False
+        after = path.stat()
+    except FileNotFoundError:
+        return False
+    return (before.st_size, before.st_mtime_ns) == (after.st_size, after.st_mtime_ns)
+
+
+def _is_open_for_writing(path: Path) -> bool:
+    """A writer that pauses still holds its file. Only Linux tells how a file was opened; elsewhere this is False."""
+    import psutil
+
+    if not psutil.LINUX:
+        return False
+    for process in psutil.process_iter():
+        try:
+            if any(held.path == os.fspath(path) and held.mode != "r" for held in process.open_files()):
+                return True
+        except (psutil.Error, OSError):
+            continue
+    return False

@@ -1,0 +1,151 @@
+"""Starting a child and waiting for it, without the loop's subprocess support, which a kernel on Windows lacks."""
+
+import asyncio
+import errno
+import itertools
+import os
+import secrets
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+
+from .guardian import guardian
+from .threads import in_thread, settle, wait_out
+from .tree import MARK, end_tree
+
+_APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+_EXITS = {
+    126: "the program is not executable",
+    127: "the program was not found",
+    137: "it was killed, often for using too much memory",
+    139: "it crashed with a segmentation fault",
+    141: "it wrote to a pipe that its reader had closed",
+}
+
+
+class StartError(Exception):
+    """A child could not be started. `exit_code` is what a shell would have given."""
+
+    def __init__(self, message: str, exit_code: int | None = None) -> None:
+        super().__init__(message)
+        self.exit_code = exit_code
+
+
+def explain_exit(code: int) -> str:
+    why = _EXITS.get(code)
+    if why is None and code - 128 in signal.valid_signals():
+        why = f"it was ended by a signal, {signal.strsignal(code - 128)}"
+    return f"exit code {code} ({why})" if why else f"exit code {code}"
+
+
+class Family:
+    """The children of one run. What they leave running in the background lives until the family is closed."""
+
+    def __init__(self) -> None:
+        self.grace = 3.0
+        """The seconds between asking a child to end and killing it."""
+        self._mark = f"{secrets.token_hex(8)}:"
+        self._serials = itertools.count()
+        self._is_watched = False
+        self._leftovers: set[int] = set()
+
+    async def run(
+        self, argv: Sequence[str], *, cwd: str, env: Mapping[str, str], stdin: str | None, stdout: str, stderr: str
+    ) -> int:
+        """Run a program on these files and give its exit code, 128 + n for a signal.
+
+        It has ended when its process has, whoever still holds its files. If this call is cancelled, the program and
+        all that it started are gone by the time the cancellation is raised.
+        """
+        if not self._is_watched:
+            self._is_watched = True
+            guardian.watch(self._mark)
+        mark = f"{self._mark}{next(self._serials)}:"
+        descriptors: list[int] = []
+        try:
+            for path, flags in ((stdin or os.devnull, os.O_RDONLY), (stdout, _APPEND), (stderr, _APPEND)):
+                descriptors.append(os.open(path, flags, 0o600))
+            process = _start(argv, cwd, {**env, MARK: mark}, *descriptors)
+        finally:
+            for descriptor in descriptors:
+                os.close(descriptor)
+        guardian.watch(str(process.pid))
+        try:
+            await _exit_of(process)
+        except BaseException:
+            await wait_out(in_thread(self._end, process, mark))
+            raise
+        finally:
+            if _has_members(process.pid):
+                self._leftovers.add(process.pid)
+            else:
+                guardian.forget(str(process.pid))
+        return process.returncode if process.returncode >= 0 else 128 - process.returncode
+
+    async def close(self, *, sweep: bool) -> None:
+        """End what was left in the background. `sweep` looks for daemons too, even if nothing else is left."""
+        if not self._is_watched:
+            return
+        try:
+            if self._leftovers or sweep:
+                await wait_out(in_thread(self._end_leftovers))
+        finally:
+            guardian.forget(self._mark, *map(str, self._leftovers))
+
+    def _end(self, process: "subprocess.Popen[bytes]", mark: str) -> None:
+        end_tree([process.pid], (mark,), self.grace)
+        process.wait()
+
+    def _end_leftovers(self) -> None:
+        import psutil
+
+        # These leaders were reaped. A process that has one's number now is a stranger, and so is its session.
+        end_tree([leader for leader in self._leftovers if not psutil.pid_exists(leader)], (self._mark,), self.grace)
+
+
+def _start(
+    argv: Sequence[str], cwd: str, env: Mapping[str, str], stdin: int, stdout: int, stderr: int
+) -> "subprocess.Popen[bytes]":
+    if sys.platform == "win32":  # There, the search would use our own PATH.
+        argv = [shutil.which(argv[0], path=env.get("PATH")) or argv[0], *argv[1:]]
+    try:
+        # A session of its own keeps the kernel's interrupt from reaching it, and it from reading our terminal.
+        return subprocess.Popen(
+            argv, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True
+        )
+    except OSError as error:
+        if error.filename == cwd:
+            raise StartError(f"cannot run in the folder {cwd}: {error.strerror}") from None
+        if error.errno == errno.E2BIG:
+            raise StartError("the command and its values are too big for the system. Pass them in a file") from None
+        code = 127 if error.errno == errno.ENOENT else 126
+        raise StartError(f"cannot start `{argv[0]}`: {error.strerror}", code) from None
+    except ValueError as error:
+        raise StartError(f"cannot start `{argv[0]}`: {error}") from None
+
+
+async def _exit_of(process: "subprocess.Popen[bytes]") -> None:
+    loop = asyncio.get_running_loop()
+    try:
+        descriptor = os.pidfd_open(process.pid)
+    except (AttributeError, OSError):  # Only Linux can tell the loop; elsewhere a thread waits.
+        await in_thread(process.wait)
+        return
+    exited = loop.create_future()
+    try:
+        loop.add_reader(descriptor, settle, exited, None)
+        await exited
+    finally:
+        loop.remove_reader(descriptor)
+        os.close(descriptor)
+    process.wait()
+
+
+def _has_members(group: int) -> bool:
+    try:
+        os.killpg(group, 0)
+    except (AttributeError, OSError):
+        return False
+    return True

@@ -1,0 +1,69 @@
+"""Our side of the guardian, which ends our children if we are killed before we can."""
+
+import atexit
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import warnings
+
+from . import tree
+
+
+class Guardian:
+    """Keeps a roster of live children in a file. The guardian reads it only once the pipe from us has closed."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._entries: set[str] = set()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._roster = -1
+
+    def watch(self, entry: str) -> None:
+        """`entry` is a child's process id, or the start of a family's marks."""
+        with self._lock:
+            self._entries.add(entry)
+            if self._process is None or (":" in entry and self._process.poll() is not None):
+                self._start()
+            self._write()
+
+    def forget(self, *entries: str) -> None:
+        with self._lock:
+            self._entries.difference_update(entries)
+            self._write()
+
+    def _start(self) -> None:
+        self.leave()
+        self._roster, path = tempfile.mkstemp(prefix="tagma-children-")
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", tree.__file__, path],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd=os.path.abspath(os.sep),
+            start_new_session=True,
+        )
+
+    def _write(self) -> None:
+        if self._process:
+            os.lseek(self._roster, 0, os.SEEK_SET)
+            os.write(self._roster, f"{' '.join(self._entries)}\n".encode())
+
+    def leave(self) -> None:
+        """Let go of the guardian, which then does its work if no other process holds the pipe."""
+        if self._process and self._process.stdin:
+            self._process.stdin.close()
+            os.close(self._roster)
+            with warnings.catch_warnings(action="ignore", category=ResourceWarning):  # It is meant to outlive us.
+                self._process = None
+
+    def _after_fork(self) -> None:
+        self._lock, self._entries = threading.Lock(), set()
+        self.leave()
+
+
+guardian = Guardian()
+atexit.register(guardian.leave)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=guardian._after_fork)

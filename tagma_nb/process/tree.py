@@ -1,0 +1,80 @@
+"""Ending all that a child started: terminate, wait, kill.
+
+Run as a script, this is the guardian. It waits until its parent has gone, however that came about, and then ends
+what the parent left running. So it imports nothing from the package.
+"""
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import psutil
+
+MARK = "TAGMA_PROCESS"
+"""Each child has a mark of its own in this variable. It finds the descendants that left both parent and session."""
+
+
+def end_tree(leaders: Collection[int], marks: tuple[str, ...], grace: float) -> None:
+    """End these processes, their sessions and descendants, and all whose mark starts with one of `marks`."""
+    import psutil
+
+    members = _members(leaders, marks, set())
+    for process in members:
+        with contextlib.suppress(psutil.Error):
+            process.terminate()
+            process.resume()  # A stopped process would never see the signal.
+    _wait_until_gone(members, grace)
+    for _ in range(10):  # They may start others while we kill.
+        members = _members(leaders, marks, members)
+        if not members:
+            return
+        for process in members:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        _wait_until_gone(members, 0.5)
+
+
+def _members(leaders: Collection[int], marks: tuple[str, ...], known: "set[psutil.Process]") -> "set[psutil.Process]":
+    import psutil
+
+    children: dict[int, list[psutil.Process]] = {}
+    found = []
+    for pid in set(psutil.pids()) - {os.getpid()}:
+        with contextlib.suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            children.setdefault(process.ppid(), []).append(process)
+            session = os.getsid(pid) if hasattr(os, "getsid") else pid
+            if session in leaders or process in known or process.environ().get(MARK, "").startswith(marks):
+                found.append(process)
+    for process in found:
+        found += children.pop(process.pid, [])
+    return set(filter(_is_alive, found))
+
+
+def _is_alive(process: "psutil.Process") -> bool:
+    import psutil
+
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def _wait_until_gone(processes: "set[psutil.Process]", seconds: float) -> None:
+    # Not psutil.wait_procs: that reaps, and the direct child's exit code belongs to whoever started it.
+    deadline = time.monotonic() + seconds
+    while any(map(_is_alive, processes)) and time.monotonic() < deadline:
+        time.sleep(0.005)
+
+
+if __name__ == "__main__":
+    sys.stdin.buffer.read()
+    with open(sys.argv[1]) as roster:
+        words = roster.readline().split()
+    os.remove(sys.argv[1])
+    if words:
+        end_tree({int(word) for word in words if word.isdigit()}, tuple(word for word in words if ":" in word), 1)

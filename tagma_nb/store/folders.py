@@ -1,0 +1,139 @@
+"""The `.tagma` folder, and each run's folder of logs in it."""
+
+import contextlib
+import itertools
+import os
+import re
+import secrets
+import shutil
+import time
+import weakref
+from collections.abc import Callable, Container
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ..spec.problems import TagmaError
+
+_OWNER_LOCK, _READER_LOCK = ".owner", ".reader"
+_latest_millisecond = 0
+
+
+class StoreError(TagmaError):
+    """Something under `.tagma` cannot be read or written."""
+
+
+def generate_run_id() -> str:
+    """`run_<milliseconds in base 36>_<random>`, so that ids sort by age."""
+    global _latest_millisecond
+    rest = _latest_millisecond = max(time.time_ns() // 10**6, _latest_millisecond + 1)
+    digits = ""
+    while rest:
+        rest, digit = divmod(rest, 36)
+        digits = "0123456789abcdefghijklmnopqrstuvwxyz"[digit] + digits
+    return f"run_{digits}_{secrets.token_hex(6)}"
+
+
+def store_folder(workdir: Path, *parts: str) -> Path:
+    """A folder under `.tagma`, made if need be."""
+    folder = root = workdir / ".tagma"
+    try:
+        root.mkdir(mode=0o700, exist_ok=True)
+        if not (root / ".gitignore").exists():
+            root.chmod(0o700)
+            (root / ".gitignore").write_text("*\n")
+        for part in parts:
+            folder /= part
+            folder.mkdir(mode=0o700, exist_ok=True)
+    except OSError as error:
+        raise cannot_write(folder, error) from None
+    return folder
+
+
+def cannot_write(path: Path | str, error: OSError) -> StoreError:
+    return StoreError(
+        f"cannot write to {path}: {error.strerror}. Runs are recorded in the workdir, so it must not be read-only or "
+        "full. Choose another with `--workdir DIR` or `workdir=`."
+    )
+
+
+def log_folder(workdir: Path, run_id: str) -> Path:
+    if not re.fullmatch(r"\w[\w.-]{0,127}", run_id):
+        raise StoreError(
+            f"`{run_id}` cannot be a run id: it names a folder inside the workdir, so it may have only letters, "
+            "digits, `_`, `-` and `.`. To keep the logs elsewhere, choose another with `--workdir DIR` or `workdir=`."
+        )
+    folder = workdir / ".tagma" / "logs" / run_id
+    if folder.is_symlink():
+        raise StoreError(f"{folder} is a link, and logs stay inside the workdir. Remove it, or use another run id.")
+    return store_folder(workdir, "logs", run_id)
+
+
+class RunFolder:
+    """Whoever holds this owns the run. The system frees the lock when its holder dies, however that happens."""
+
+    def __init__(self, workdir: Path, run_id: str) -> None:
+        self.path = log_folder(workdir, run_id)
+        owner = _try_lock(self.path / _OWNER_LOCK)
+        if owner is None:
+            raise StoreError(f"run {run_id} is still going, here or in another process.")
+        self._owner = owner
+        self._reader: Callable[[], object] = lambda: None
+        self._serials = itertools.count(
+            len(os.listdir(self.path)) * 10**6 if (self.path / "pipeline.log").exists() else 1
+        )
+        self._prefix = f"{self.path}{os.sep}"
+
+    def new_stem(self, label: str) -> str:
+        """A path for one piece of work's files. The number keeps apart labels that differ only in case or at length."""
+        return f"{self._prefix}{label[:48].replace('/', '~')}.{next(self._serials)}"
+
+    def keeper(self) -> object:
+        """While this object lives, the folder is not pruned."""
+        keeper = self._reader()
+        if keeper is None and (lock := _try_lock(self.path / _READER_LOCK)):
+            keeper = _Keeper()
+            weakref.finalize(keeper, lock.release)
+            self._reader = weakref.ref(keeper)
+        return keeper
+
+    def release(self) -> None:
+        self._owner.release()
+
+
+class _Keeper:
+    pass
+
+
+def is_owned(workdir: Path, run_id: str) -> bool:
+    return _is_locked(workdir / ".tagma" / "logs" / run_id / _OWNER_LOCK)
+
+
+def prune_logs(workdir: Path, keep: int, spared: Container[str] = ()) -> None:
+    """Delete the oldest `run_*` folders until `keep` are left, passing over those in use. Zero keeps all."""
+    logs = workdir / ".tagma" / "logs"
+    with contextlib.suppress(OSError):
+        for name in sorted(name for name in os.listdir(logs) if name.startswith("run_"))[: -keep or 0]:
+            if name not in spared and not any(_is_locked(logs / name / lock) for lock in (_OWNER_LOCK, _READER_LOCK)):
+                shutil.rmtree(logs / name, ignore_errors=True)
+
+
+def _try_lock(path: Path, patience: float = 0.2) -> FileLock | None:
+    """The patience covers the instant for which `_is_locked` holds a lock."""
+    lock = FileLock(path, mode=0o600, thread_local=False)
+    try:
+        lock.acquire(timeout=patience, poll_interval=0.01)
+    except Timeout:
+        return None
+    except OSError as error:
+        raise cannot_write(path, error) from None
+    return lock
+
+
+def _is_locked(path: Path) -> bool:
+    if not path.exists():
+        return False
+    lock = _try_lock(path, patience=0)
+    if lock:
+        lock.release()
+    return lock is None

@@ -1,0 +1,76 @@
+"""Keeping secrets out of everything that is shown or stored."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+MASK = "***"
+
+_SECRET_NAME = re.compile(
+    r"(?:(?:^|_)(?:KEY|PASS|CREDENTIALS?)|APIKEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE)(?:$|_|\d)"
+)
+_ABOUT_A_SECRET = re.compile(r"_(?:FILE|PATH|DIR|NAME|ID|TYPE|URL|LIMIT|COUNT)$")
+_SHORTEST_GUESSED = 6
+
+
+def marked_as_secret(variables: Mapping[str, object], shortest_key: int = _SHORTEST_GUESSED) -> Iterator[str]:
+    """The values of variables whose names mark them as keys, tokens or passwords.
+
+    Among Python variables `key` is more often a column's name than a secret; `shortest_key` tells them apart.
+    """
+    for name, value in variables.items():
+        if isinstance(value, str) and len(value) >= _SHORTEST_GUESSED:
+            upper = name.upper().replace("-", "_")
+            marks = _SECRET_NAME.search(upper)
+            if marks and not _ABOUT_A_SECRET.search(upper) and (len(value) >= shortest_key or "KEY" not in marks[0]):
+                yield value
+
+
+class Masker:
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        self._forms: set[str] = set()
+        self._pattern: re.Pattern[str] | None = None
+        self.longest = 0
+        self.add(secrets)
+
+    def add(self, secrets: Iterable[str]) -> None:
+        forms = set(self._forms)
+        for secret in secrets:
+            forms |= {secret, secret.strip(), json.dumps(secret)[1:-1], json.dumps(secret, ensure_ascii=False)[1:-1]}
+            forms |= {repr(secret)[1:-1]} | {line.strip() for line in secret.splitlines() if len(line.strip()) >= 16}
+        forms.discard("")
+        if forms != self._forms:
+            self._forms = forms
+            self._pattern = re.compile("|".join(map(re.escape, sorted(forms, key=len, reverse=True))))
+            self.longest = max(len(form.encode(errors="replace")) for form in forms)
+
+    def __call__(self, text: str) -> str:
+        return self._pattern.sub(MASK, text) if self._pattern else text
+
+    def finds(self, text: str) -> bool:
+        return bool(self._pattern and self._pattern.search(text))
+
+    def data(self, value: Any) -> Any:
+        """Plain data with every text in it masked."""
+        if isinstance(value, str):
+            return self(value)
+        if isinstance(value, dict):
+            return {self.data(key): self.data(part) for key, part in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.data(part) for part in value]
+        return MASK if type(value) is int and str(value) in self._forms else value
+
+    def piece(self, text: str, *, start: int = 0, may_go_on: bool = False) -> str:
+        """The text from `start`, masked even where a secret lies across that cut or is still being written."""
+        if not self._pattern:
+            return text[start:]
+        start = next(
+            (found.start() for found in self._pattern.finditer(text) if found.start() < start < found.end()), start
+        )
+        text = self(text[start:])
+        if may_go_on:
+            for position in range(max(len(text) - self.longest, 0), len(text)):
+                if any(form.startswith(text[position:]) for form in self._forms):
+                    return text[:position]
+        return text

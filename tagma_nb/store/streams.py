@@ -1,0 +1,103 @@
+"""A task's output. It goes to a file, and only a bounded piece of it is ever kept in memory."""
+
+import contextlib
+import os
+from typing import BinaryIO
+
+from ..spec.problems import TagmaError
+from .masking import Masker
+
+KEPT = 16 * 1024
+"""An ended stream this small stays in memory, and so outlives its file."""
+
+
+class OutputGone(TagmaError):
+    pass
+
+
+class Stream:
+    __slots__ = ("_file", "_size", "_text", "keeper", "path")
+
+    def __init__(self, path: str, size: int | None = None, text: str | None = None) -> None:
+        self.path = path
+        self.keeper: object = None
+        """Holds off the pruning of the file for as long as this stream is alive."""
+        self._size = size
+        self._text = text
+        self._file: BinaryIO | None = None
+
+    @property
+    def size(self) -> int:
+        if self._size is not None:
+            return self._size
+        try:
+            return os.stat(self.path).st_size
+        except FileNotFoundError:
+            return 0
+
+    def write(self, text: str) -> None:
+        if self._size is None:
+            if self._file is None:
+                self._file = open(self.path, "ab", buffering=0, opener=private)  # noqa: SIM115
+            with contextlib.suppress(ValueError):  # An abandoned thread wrote as its task was being ended.
+                self._file.write(text.encode(errors="replace"))
+
+    def end(self) -> None:
+        """What a process left in the background writes from now on is in the file, but not in the stream."""
+        if self._size is None:
+            self._size = self.size
+            if self._file:
+                self._file.close()
+                self._file = None
+            if self._size <= KEPT:
+                self._text = self.text()
+
+    def text(self) -> str:
+        """All of it."""
+        return self._text if self._text is not None else self._read(0, self.size)
+
+    def tail(self, limit: int, mask: Masker) -> str:
+        """About the last `limit` bytes, masked, after a line that says what was cut."""
+        size = self.size
+        if size <= limit:
+            return mask.piece(self.text(), may_go_on=self._size is None)
+        margin = min(mask.longest, size - limit)
+        try:
+            text = self._read(size - limit - margin, size)
+        except OutputGone as error:
+            return f"[{error}]\n"
+        start = len(text.encode()[:margin].decode(errors="ignore"))
+        start = text.find("\n", start, start + min(200, limit // 4)) + 1 or start
+        rest = mask.piece(text, start=start, may_go_on=self._size is None).lstrip("\ufffd")
+        return f"[... about {size - limit:,} bytes cut; all of it is in {self.path}]\n{rest}"
+
+    def _read(self, start: int, end: int) -> str:
+        if start == end:
+            return ""
+        if self._text is not None:
+            return self._text.encode()[start:].decode(errors="replace")
+        try:
+            with open(self.path, "rb") as file:
+                file.seek(start)
+                return file.read(end - start).decode(errors="replace")
+        except FileNotFoundError:
+            raise OutputGone(f"this output was in {self.path}, which has been deleted.") from None
+
+
+def private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+def tail_lines(text: str, count: int) -> str:
+    """The last `count` lines that are not blank."""
+    lines = [line for line in text.splitlines() if line.strip()]
+    return "\n".join(lines[max(len(lines) - count, 0) :])
+
+
+def clip(text: str, max_bytes: int = KEPT) -> str:
+    """The first `max_bytes` of the text as UTF-8, and a note of how many more there were."""
+    encoded = text.encode(errors="replace")
+    if len(encoded) <= max_bytes:
+        return text
+    kept = encoded[:max_bytes].decode(errors="ignore")
+    return f"{kept}\n…[truncated {len(encoded) - len(kept.encode())} bytes]"
