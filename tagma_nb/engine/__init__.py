@@ -1,0 +1,1 @@
+"""A run: the scheduler, one task's life, hooks, gates and events."""

@@ -1,0 +1,113 @@
+"""A `prompt` task: putting the prompt together, and handing it to the driver."""
+
+import json
+from collections.abc import Iterator, Mapping
+
+from ...plugins import Prompt, Reply, TaskError
+from ...spec.bindings import Binding
+from ...spec.names import Origin
+from ..feedback import account_of_failure
+from ..foreign import call_plugin
+from ..job import Job
+from ..plan import request_for
+from ..rendering import NotText, as_json, as_text, is_table
+
+_LONGEST_REPEATED = 200
+
+
+async def _prepare(job: Job) -> tuple[str, str | None]:
+    """The whole prompt, and the session to fork. This is done before the task's own clock starts."""
+    task = job.task
+    prompt = Prompt(job.resolved_text())
+    if inputs := "\n".join(_input_lines(job)):
+        prompt = prompt.with_block("Inputs", inputs)
+    if wanted := _output_format(task.outputs):
+        prompt = prompt.with_block("Output Format", wanted)
+    for middleware in job.plan.middlewares:
+        prompt = await job.use(middleware, prompt)
+        if not isinstance(prompt, Prompt):
+            raise TaskError(
+                f"the middleware `{middleware.name}` must return a Prompt, such as `prompt.with_block(...)`"
+            )
+    for label, feedback in _feedback(job):
+        prompt = prompt.with_block(label, feedback)
+    text = str(prompt)
+    if task.settings.agent_profile:
+        text = f"[Role]\n{task.settings.agent_profile}\n\n[Task]\n{text}"
+    if task.continues is None:
+        return text, job.execution.sessions_to_repair.get(job.task_id)
+    source = job.execution.states[task.continues]
+    if source.result and source.result.session_id and source.result.conversation == _conversation(job):
+        return text, source.result.session_id
+    handed_on = _as_text(job.scope.follow(Origin("value", task=task.continues)), source.id)
+    return f"[Previous Output]\n{handed_on}\n\n[Current Task]\n{text}" if handed_on else text, None
+
+
+async def run_prompt(job: Job) -> None:
+    result, driver = job.result, job.plan.driver
+    assert driver
+    result.detail, session_id = await _prepare(job)
+    request = request_for(job.task, result.detail, session_id, job.runner.count_call(job))
+    reply = await job.on_the_clock(call_plugin(driver.call, (driver.options, request, job), job.patience))
+    reply = Reply(reply) if isinstance(reply, str) else reply
+    if not isinstance(reply, Reply):
+        raise TaskError(f"the driver `{driver.name}` must return text or a Reply, not a {type(reply).__name__}")
+    result.held = result.normalized_output = reply.text
+    result.session_id, result.conversation, result.exit_code = reply.session_id, _conversation(job), 0
+
+
+def _conversation(job: Job) -> str:
+    """A session can be carried on only by the same driver, in the same folder."""
+    assert job.plan.driver
+    return f"{job.plan.driver.name} in {job.cwd}"
+
+
+def _input_lines(job: Job) -> Iterator[str]:
+    """The task's own inputs, and the outputs of the commands just before it."""
+    offered: dict[str, tuple[Binding, object]] = {}
+    own = job.task.config.inputs or {}
+    aliased = set(job.plan.sources.values())
+    for index in job.task.dependencies:
+        before = job.execution.spec.tasks[index]
+        for name, binding in before.outputs.items() if before.kind == "command" else ():
+            if (origin := Origin("output", name, index)) not in aliased:
+                offered[name] = binding, job.scope.follow(origin)
+    offered |= {name: (binding, job.scope.own_input(name)) for name, binding in own.items()}
+    placed = job.task.config.prompt.names if job.task.config.prompt else ()
+    for name, (binding, value) in offered.items():
+        if value is not None:
+            text = _as_text(value, name)
+            if name not in placed or len(text) <= _LONGEST_REPEATED:
+                note = f"  # {binding.description}" if binding.description else ""
+                yield f"{name}:{note}\n{text}" if is_table(value) else f"{name}: {as_json(value)}{note}"
+
+
+def _output_format(outputs: Mapping[str, Binding]) -> str:
+    lines = []
+    for name, binding in outputs.items():
+        if not binding.has("value") and (binding.source or "json.").startswith("json."):
+            kind = (
+                f"one of {json.dumps(binding.enum, ensure_ascii=False)}" if binding.enum else binding.type or "any JSON"
+            )
+            schema = f", fitting the JSON Schema {json.dumps(binding.json_schema)}" if binding.json_schema else ""
+            note = f": {binding.description}" if binding.description else ""
+            lines.append(f'- "{(binding.source or name).removeprefix("json.")}" ({kind}{schema}){note}')
+    return (
+        "\n".join(["End your answer with one JSON object, on its last line, with these keys:", *lines]) if lines else ""
+    )
+
+
+def _feedback(job: Job) -> Iterator[tuple[str, str]]:
+    if job.execution.failure_to_repair:
+        yield "Previous attempt failure", job.execution.failure_to_repair
+    if job.task.loop == job.task.index and (sent := job.execution.sent_back.get(job.task.index)):
+        yield from sent.feedback()
+    if job.attempt > 1 and job.state.earlier:
+        yield "Previous attempt failure", account_of_failure(job.state.earlier[-1])
+
+
+def _as_text(value: object, name: str) -> str:
+    try:
+        return as_text(value)
+    except NotText as error:
+        raise TaskError(f"`{name}` cannot go into a prompt: {error}. Have a function turn it into text") from None

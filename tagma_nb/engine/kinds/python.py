@@ -1,0 +1,116 @@
+"""A `python` task."""
+
+import asyncio
+import inspect
+import threading
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from ...plugins import TaskError
+from ...process import in_thread
+from .. import capture
+from ..figures import show_open_figures
+from ..foreign import Outcome, supervised
+from ..job import Job
+from ..rendering import describe, shorten
+
+_SHORTEST_WAIT_FOR_THREAD = 10.0
+
+
+async def run_python(job: Job) -> None:
+    if job.runner.strays and job.task_id in job.runner.strays:
+        await _wait_for_stray(job)
+    value, error = await job.on_the_clock(_call(job))
+    if error is not None:
+        raise _failure(job, error)
+    job.result.held = value
+
+
+async def _call(job: Job) -> Outcome:
+    function = job.plan.function
+    assert function
+    keywords = {name: job.scope[name] for name in _passed_names(job)}
+    if keywords:
+        job.result.inputs = {name: shorten(job.runner.mask(describe(value)), 200) for name, value in keywords.items()}
+    positional = [
+        keywords.pop(each.name, each.default) for each in function.parameters if each.kind is each.POSITIONAL_ONLY
+    ]
+    capture.divert_streams()
+    if function.is_async:
+        return await supervised(_call_async(job, lambda: function.call(*positional, **keywords)), job.patience)
+    value, error = await _call_in_thread(job, function.call, positional, keywords)
+    return (
+        await supervised(_call_async(job, lambda: value), job.patience)
+        if inspect.iscoroutine(value)
+        else (value, error)
+    )
+
+
+def _passed_names(job: Job) -> list[str]:
+    function, origins = job.plan.function, job.plan.origins
+    assert function
+    names = [each.name for each in function.parameters if each.name in origins]
+    if function.takes_any_keyword:
+        names += [name for name, origin in origins.items() if origin.kind == "binding"]
+    return names
+
+
+async def _call_async(job: Job, call: Callable[[], Any]) -> Any:
+    capture.current.set(job)
+    try:
+        return await call()
+    finally:
+        show_open_figures(job)
+
+
+async def _call_in_thread(
+    job: Job, call: Callable[..., Any], positional: list[Any], keywords: dict[str, Any]
+) -> Outcome:
+    has_ended = threading.Lock()
+    has_ended.acquire()
+
+    def work() -> Outcome:
+        capture.current.set(job)
+        try:
+            try:
+                return call(*positional, **keywords), None
+            finally:
+                show_open_figures(job)
+        except BaseException as error:
+            return None, error
+        finally:
+            has_ended.release()
+
+    try:
+        return await in_thread(work)
+    except asyncio.CancelledError:
+        if has_ended.locked():
+            job.runner.strays[job.task_id] = has_ended
+            job.result.comment = "A thread cannot be killed, so the function runs on; its result will be discarded"
+        raise
+
+
+async def _wait_for_stray(job: Job) -> None:
+    """A function never runs beside its own abandoned call."""
+    stray = job.runner.strays[job.task_id]
+    loop = asyncio.get_running_loop()
+    deadline = loop.time() + max(job.task.config.timeout, _SHORTEST_WAIT_FOR_THREAD)
+    while stray.locked():
+        if loop.time() > deadline:
+            raise TaskError(
+                "the thread of an earlier attempt is still running and cannot be killed, so no other starts"
+            )
+        await asyncio.sleep(0.02)
+    del job.runner.strays[job.task_id]
+
+
+def _failure(job: Job, error: BaseException) -> TaskError:
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith("tagma_nb."):
+        frames = frames.tb_next
+    job.result.exception = error.with_traceback(frames)
+    job.print_to("stderr", "".join(traceback.format_exception(error)))
+    if isinstance(error, TaskError):
+        return error
+    return TaskError(f"{type(error).__name__}: {error}".removesuffix(": "))

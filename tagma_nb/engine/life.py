@@ -1,0 +1,212 @@
+"""One task's life: being admitted, making an attempt, gathering its items, and deciding where the run goes next."""
+
+import asyncio
+import traceback
+from collections.abc import Coroutine, Iterable, Mapping
+from itertools import islice
+from typing import Any
+
+from ..plugins import TaskError, TriggerBlockedError, TriggerTimeoutError, Verdict
+from ..plugins.completions import missing
+from ..spec.durations import format_duration
+from ..spec.limits import MAX_ITEMS
+from ..spec.names import python_name
+from ..spec.problems import TagmaError, listing
+from ..spec.text import Expression
+from ..store.streams import KEPT
+from .events import now
+from .foreign import call_plugin, within
+from .instructions import Ending
+from .job import Job
+from .kinds import KINDS
+from .rendering import describe, is_table
+from .results import Result
+from .scope import Scope
+from .status import FAILURES, RECOVERABLE, VERBS, AbortReason, Status
+
+
+async def admit(job: Job) -> None:
+    """If the task is not to run after all, this gives its result an end."""
+    config = job.task.config
+    if config.when is not None and not job.scope.holds(config.when, "when"):
+        job.result.end(Status.SKIPPED, f"`when: {config.when.strip()}` is false")
+        return
+    if config.for_each is not None:
+        job.execution.elements[job.task.index] = _list_items(job, config.for_each)
+    if job.plan.trigger:
+        await _wait_for_trigger(job)
+    if config.for_each is not None:
+        await job.execution.hooks.before_task(job)
+
+
+async def attempt(job: Job) -> None:
+    """The hook, the task's own work, its checks and its outputs."""
+    hooks = job.execution.hooks
+    if hooks.any_before_task and job.item is None and job.attempt == 1:
+        await hooks.before_task(job)
+    for name in job.task.config.inputs or ():
+        job.scope.own_input(name)
+    job.begin()
+    await KINDS[job.task.kind](job)
+    _end_streams(job.result, "stdout")
+    if job.plan.completions:
+        await _check(job)
+    job.outputs()
+    job.result.status = Status.SUCCESS
+
+
+def gather(job: Job) -> None:
+    """Make a `for_each` task's result from its items'."""
+    elements = job.execution.elements.pop(job.task.index)
+    items, count = job.state.items, len(elements)
+    failed = [item for item in items if item.status in FAILURES]
+    if job.execution.why_cancelled and (len(items) < count or any(item.status is not Status.SUCCESS for item in items)):
+        job.result.end(job.execution.status_of_stopped, job.execution.why_cancelled)
+    elif failed:
+        index = failed[0].id.rpartition("[")[2].removesuffix("]")
+        first = f"item {index} ({describe(elements[int(index)])[:80]})"
+        status = Status.BLOCKED if all(item.status is Status.BLOCKED for item in failed) else Status.FAILED
+        job.result.end(
+            status,
+            f"{len(failed)} of {count} items did not succeed; {first} {VERBS[failed[0].status]}: {failed[0].reason}",
+        )
+        job.result.exception = failed[0].exception
+    else:
+        job.result.held = [item.value for item in items]
+        job.result.outputs = {name: [item.outputs[name] for item in items] for name in job.task.outputs}
+        job.result.status = Status.SUCCESS
+
+
+def conclude(job: Job, attempt: int) -> Ending:
+    """Close the job's result, and see whether it sends the run back or along a route."""
+    result, task = job.result, job.task
+    result.finished_at = now()
+    _end_streams(result, "stdout", "stderr")
+    for stream in (result.stdout, result.stderr):
+        if stream and stream.size > KEPT:
+            stream.keeper = job.runner.folder.keeper()
+    ending = Ending(result.status, attempt)
+    if (
+        job.item is not None
+        or not (task.ways_back or task.config.route)
+        or job.execution.scheduler.will_retry(task, ending)
+    ):
+        return ending
+    try:
+        return _where_next(job, ending)
+    except TaskError as error:
+        result.end(Status.FAILED, str(error))
+        return Ending(Status.FAILED, attempt)
+
+
+async def guarded(job: Job, work: Coroutine[Any, Any, None]) -> None:
+    """Turn whatever stops the work into the job's status and reason."""
+    result = job.result
+    try:
+        if job.execution.why_cancelled is None:
+            await work
+        else:
+            work.close()
+            raise asyncio.CancelledError
+    except asyncio.CancelledError:
+        if job.execution.why_cancelled is None:  # It is the loop that is closing.
+            job.execution.abort(AbortReason.EXTERNAL, "the run's event loop was closed")
+        has_begun = result.started_at or job.attempt > 1
+        result.end(job.execution.status_of_stopped if has_begun else Status.SKIPPED, job.execution.why_cancelled)
+    except TaskError as error:
+        blocked, late = isinstance(error, TriggerBlockedError), isinstance(error, TriggerTimeoutError)
+        result.end(Status.BLOCKED if blocked else Status.TIMEOUT if late else Status.FAILED, str(error) or repr(error))
+        if error.exit_code is not None:
+            result.exit_code = error.exit_code
+    except (TagmaError, OSError) as error:
+        result.end(Status.FAILED, str(error))
+    except Exception as error:
+        result.exception = error
+        job.log("debug", "".join(traceback.format_exception(error)))
+        result.end(Status.FAILED, f"{type(error).__name__}: {error}")
+
+
+def _end_streams(result: Result, *names: str) -> None:
+    for name in names:
+        if stream := getattr(result, name):
+            stream.end()
+
+
+def _list_items(job: Job, for_each: list[Any] | Expression) -> list[Any]:
+    found: Any = job.scope.evaluate(for_each, "for_each") if isinstance(for_each, Expression) else for_each
+    advice = None
+    if isinstance(found, str | bytes):
+        advice = "text. Split it first, as in `NAME.splitlines()`"
+    elif isinstance(found, Mapping):
+        advice = "a mapping. Choose its parts, as in `list(NAME.items())`"
+    elif is_table(found) and len(found.shape) == 2:
+        advice = "a table. Choose a column, or its rows with `NAME.to_dict('records')`"
+    elif not isinstance(found, Iterable):
+        advice = describe(found)
+    if advice:
+        raise TaskError(f"`for_each` needs a list, but got {advice}")
+    items = list(islice(found, MAX_ITEMS + 1))
+    if len(items) > MAX_ITEMS:
+        raise TaskError(f"`for_each` is past the limit of {MAX_ITEMS:,} items. Give each task a batch of them")
+    return sorted(items, key=repr) if isinstance(found, set | frozenset) else items
+
+
+async def _wait_for_trigger(job: Job) -> None:
+    trigger = job.plan.trigger
+    assert trigger
+
+    def late() -> Exception:
+        path = getattr(trigger.options, "path", None)
+        why = f": {missing(job.fill(path), job)}" if path and not job.path(path).exists() else ""
+        return TriggerTimeoutError(f"the `{trigger.name}` trigger did not fire in {format_duration(limit)}{why}")
+
+    # A gate keeps its own time, so that its request ends as expired and not as withdrawn.
+    limit = 0 if trigger.name == "manual" else trigger.timeout or 0
+    await within(limit, call_plugin(trigger.call, (trigger.options, job), job.patience), late)
+
+
+async def _check(job: Job) -> None:
+    job.scope = Scope(job, job.plan.check_origins)
+    for completion in job.plan.completions:
+        verdict = await job.use(completion, job.result)
+        if isinstance(verdict, str) or verdict is None:
+            raise TaskError(f"the check `{completion.name}` must return True, False or a Verdict, not {verdict!r:.80}")
+        passed, feedback = Verdict(*verdict) if isinstance(verdict, tuple) else Verdict(bool(verdict))
+        if not passed:
+            raise TaskError(f"the check `{completion.name}` did not pass" + f": {feedback}" * bool(feedback))
+
+
+def _where_next(job: Job, ending: Ending) -> Ending:
+    task, scope = job.task, Scope(job, job.plan.closing_origins)
+    after = "success" if ending.status is Status.SUCCESS else "failure" if ending.status in RECOVERABLE else None
+    for index, (_, way) in enumerate(task.ways_back):
+        if way.after == after and (way.when is None or scope.holds(way.when, "when")):
+            ending = Ending(ending.status, ending.attempt, index)
+            if way.on_limit != "continue" or not job.execution.scheduler.is_at_limit(task, index):
+                return ending
+            break
+    if task.config.route is None or after != "success":
+        return ending
+    job.result.route = _route(job, scope.evaluate(task.config.route, "route"))
+    return ending._replace(route=job.result.route)
+
+
+def _route(job: Job, chosen: object) -> frozenset[int]:
+    spec = job.execution.spec
+    ids = [chosen] if isinstance(chosen, str) else [] if chosen is None else chosen
+    if not isinstance(ids, list | tuple | set | frozenset) or not all(isinstance(each, str) for each in ids):
+        raise TaskError(f"`route` must give a task's id or a list of ids, not {describe(chosen)}")
+    dependents = [spec.tasks[index] for index in job.task.dependents]
+    known = {
+        name: each.index
+        for each in sorted(dependents, key=lambda each: each.track is job.task.track)
+        for name in (python_name(each.config.id), each.config.id, each.id)
+    }
+    for unknown in (each for each in ids if each not in known):
+        options = (
+            f"Its dependents are {listing((each.config.id for each in dependents), 'and')}"
+            if dependents
+            else "It has none"
+        )
+        raise TaskError(f"`route` gave `{unknown}`, which is not a direct dependent. {options}")
+    return frozenset(known[each] for each in ids)

@@ -1,0 +1,91 @@
+"""A pipeline bound to one run's inputs, notebook and plugins."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ..plugins import Request
+from ..spec.durations import parse_duration
+from ..spec.names import Origin, python_name
+from ..spec.resolved import Spec, Task
+from .functions import Function
+
+CONSTANTS = {"true": True, "false": False, "null": None}
+"""YAML's spellings, which people also type in expressions."""
+
+_NONE: Mapping[str, Any] = {}
+
+
+class Plugin(NamedTuple):
+    name: str
+    handler: Any
+    call: Callable[..., Any]
+    options: Any
+
+    @property
+    def timeout(self) -> float | None:
+        """Its own time limit in seconds, if it has an option of that name."""
+        limit = (
+            self.options.get("timeout") if isinstance(self.options, dict) else getattr(self.options, "timeout", None)
+        )
+        return parse_duration(limit) if isinstance(limit, str) else limit
+
+
+class TaskPlan:
+    # Most tasks need few of these, so the defaults live on the class.
+    origins: Mapping[str, Origin] = _NONE
+    """Where each name that the task uses comes from."""
+    sources: Mapping[str, Origin | None] = _NONE
+    """Where each of its own inputs looks."""
+    check_origins: Mapping[str, Origin] = _NONE
+    closing_origins: Mapping[str, Origin] = _NONE
+    """For `route` and `loop.when`, where the task's own result comes first."""
+    function: Function | None = None
+    trigger: Plugin | None = None
+    driver: Plugin | None = None
+    completions: tuple[Plugin, ...] = ()
+    middlewares: tuple[Plugin, ...] = ()
+    child: "Plan | None" = None
+
+
+@dataclass(eq=False)
+class Plan:
+    spec: Spec
+    tasks: list[TaskPlan] = field(default_factory=list)
+    variables: dict[str, Any] = field(default_factory=dict)
+    """The notebook variables that it uses, as they were when the run started."""
+    wanted: set[int] | None = None
+    depth: int = 0
+
+    def wants(self, task: Task) -> bool:
+        return self.wanted is None or task.index in self.wanted
+
+    def with_children(self) -> "list[Plan]":
+        plans = [self]
+        for plan in plans:
+            plans += {task.child: None for task in plan.tasks if task.child and task.child not in plans}
+        return plans
+
+    def outside_values(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The pipeline's inputs, over the notebook's variables. Raises ValueError if one is missing or mistyped."""
+        values = self.variables | {python_name(name): value for name, value in given.items()}
+        faults = []
+        for name, binding in (self.spec.config.inputs or {}).items():
+            value = values.get(python_name(name))
+            if python_name(name) not in values or (binding.is_missing(value) and binding.type):
+                value = binding.value if binding.has("value") else binding.default
+            try:
+                if binding.required and binding.is_missing(value):
+                    raise ValueError("is required, and has no value")
+                values[python_name(name)] = None if value is None else binding.coerce(value)
+            except ValueError as error:
+                faults.append(f"the input `{name}` {error}")
+        if faults:
+            raise ValueError("; ".join(faults))
+        return values
+
+
+def request_for(task: Task, prompt: str, session_id: str | None = None, call: int = 1) -> Request:
+    settings = task.settings
+    assert settings.permissions
+    return Request(prompt, settings.model, settings.reasoning_effort, settings.permissions, session_id, call)

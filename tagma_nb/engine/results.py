@@ -1,0 +1,73 @@
+"""What an attempt makes as it goes: the live objects that events only describe."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from ..plugins import Usage
+from ..store.streams import Stream
+from .rendering import as_text
+from .status import Status
+
+_NOTHING: Mapping[str, Any] = {}
+NOT_HELD: Any = object()
+IN_STDOUT: Any = object()
+
+
+class Result:
+    # Most results set few of these, so the defaults live on the class.
+    status = Status.WAITING
+    reason: str | None = None
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    held: Any = None
+    """The value, or IN_STDOUT, or NOT_HELD."""
+    outputs = _NOTHING
+    exit_code: int | None = None
+    stdout: Stream | None = None
+    stderr: Stream | None = None
+    normalized_output: str | None = None
+    session_id: str | None = None
+    conversation: str | None = None
+    """The driver and folder that the session belongs to."""
+    usage: Usage | None = None
+    exception: BaseException | None = None
+    displays: tuple[Mapping[str, Any], ...] = ()
+    """What a function showed with `display()` or pyplot, as MIME bundles."""
+    detail: str | None = None
+    inputs: dict[str, str] | None = None
+    route: frozenset[int] | None = None
+    comment: str | None = None
+    """What its approver said, or something else worth adding to its reason."""
+
+    @property
+    def value(self) -> Any:
+        if self.held is IN_STDOUT:
+            return self.stdout.text().rstrip("\r\n") if self.stdout else ""
+        return self.held
+
+    @property
+    def text(self) -> str | Stream:
+        if self.held is IN_STDOUT:
+            return self.stdout or ""
+        return as_text(self.held)
+
+    def end(self, status: Status, reason: str | None = None) -> None:
+        self.status, self.reason = status, reason
+
+    def let_go(self) -> None:
+        """Drop what may be large, so that a long loop does not keep every lap's objects alive."""
+        self.exception, self.displays = None, ()
+        if self.held is not IN_STDOUT and not _is_small(self.held):
+            self.held = NOT_HELD
+        if self.outputs:
+            self.outputs = {name: value for name, value in self.outputs.items() if _is_small(value)}
+
+
+def _is_small(value: object, depth: int = 2) -> bool:
+    if type(value) is str:
+        return len(value) <= 16_384
+    if isinstance(value, list | tuple | dict) and type(value) in (list, tuple, dict):
+        parts = value.values() if isinstance(value, dict) else value
+        return depth > 0 and len(value) <= 32 and all(_is_small(part, depth - 1) for part in parts)
+    return value is None or type(value) in (int, float, bool)

@@ -1,0 +1,353 @@
+"""The one scheduler: a state machine with no I/O and no clock.
+
+Each public method takes a fact and returns the instructions that follow from it. The work for a fact is proportional
+to the edges that it touches.
+"""
+
+from collections import deque
+from collections.abc import Container
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from ..spec.loops import Loop
+from ..spec.resolved import Spec, Task
+from .instructions import (
+    Admit,
+    AskForLap,
+    BackOff,
+    Cancel,
+    Ending,
+    Finish,
+    Gather,
+    GoBack,
+    Hold,
+    Instruction,
+    Rejoin,
+    Settle,
+    Skip,
+    Start,
+)
+from .laps import Laps
+from .status import FAILURES, RECOVERABLE, VERBS, AbortReason, Status
+
+_Job = tuple[int, int | None]
+
+
+class _Phase(Enum):
+    WAITING = auto()
+    ACTIVE = auto()
+    ENDED = auto()
+
+
+class _Effect(Enum):
+    """What a task's ending means to its dependents."""
+
+    GO = auto()
+    PASS_OVER = auto()
+    FAIL = auto()
+    HALT = auto()
+    """The run is going back, so what follows has no result in this lap."""
+
+
+WAITING, ACTIVE, ENDED = _Phase
+GO, PASS_OVER, FAIL, HALT = _Effect
+
+
+@dataclass(slots=True)
+class _Node:
+    unmet: int
+    phase: _Phase = WAITING
+    effect: _Effect = GO
+    cause: str = ""
+    """The first thing that went wrong, or was decided, on the way here."""
+    route: frozenset[int] | None = None
+    has_result: bool = False
+
+
+@dataclass(slots=True)
+class _Fan:
+    items: int
+    begun: int = 0
+    ended: int = 0
+
+
+class Scheduler:
+    def __init__(self, spec: Spec, wanted: Container[int] | None = None, *, stepping: bool = False) -> None:
+        self.abort_reason: AbortReason | None = None
+        self.laps = Laps(spec)
+        self._spec = spec
+        self._wanted = wanted
+        self._stepping = stepping
+        self._nodes = [_Node(len(task.dependencies)) for task in spec.tasks]
+        self._fans: dict[int, _Fan] = {}
+        self._to_judge: deque[int] = deque()
+        self._held: dict[int, None] = {}
+        self._queue: deque[Start | Rejoin] = deque()
+        self._placed: set[_Job] = set()
+        self._rejoining: set[_Job] = set()
+        self._active = 0
+        self._why_aborted = ""
+        self._is_finished = False
+        self._out: list[Instruction] = []
+
+    def begin(self) -> list[Instruction]:
+        self._to_judge.extend(task.index for task in self._spec.tasks if not task.dependencies)
+        return self._advance()
+
+    def step(self, task: int | None = None) -> list[Instruction]:
+        """Let a held task go: this one, or the one that has waited longest."""
+        task = next(iter(self._held), None) if task is None else task
+        if task in self._held:
+            del self._held[task]
+            self._open(self._spec.tasks[task])
+        return self._advance()
+
+    def stop_stepping(self) -> list[Instruction]:
+        self._stepping = False
+        held, self._held = self._held, {}
+        for task in held:
+            self._open(self._spec.tasks[task])
+        return self._advance()
+
+    def admitted(self, task: int, items: int | None = None) -> list[Instruction]:
+        if items is None:
+            self._queue.append(Start(task, None, 1))
+        else:
+            self._fans[task] = _Fan(items)
+            self._feed_fan(task)
+        return self._advance()
+
+    def ended(self, task: int, item: int | None, ending: Ending) -> list[Instruction]:
+        definition = self._spec.tasks[task]
+        self._rejoining.discard((task, item))
+        if self.will_retry(definition, ending):
+            assert definition.config.retry
+            retry = definition.config.retry
+            doublings = min((ending.attempt - 1) % retry.max_attempts, 60)
+            self._placed.discard((task, item))
+            self._out.append(BackOff(task, item, ending.attempt + 1, retry.backoff * 2**doublings))
+        elif item is not None:
+            self._out.append(Settle(task, item, ending.status))
+        elif ending.way_back is None or self.abort_reason:
+            self._settle(definition, ending)
+        else:
+            self._consider_going_back(definition, ending, ending.way_back)
+        return self._advance()
+
+    def rested(self, task: int, item: int | None, attempt: int) -> list[Instruction]:
+        self._queue.append(Start(task, item, attempt))
+        return self._advance()
+
+    def paused(self, task: int, item: int | None) -> list[Instruction]:
+        """An attempt only waits for a person, so another may have its place."""
+        self._placed.discard((task, item))
+        self._rejoining.discard((task, item))
+        return self._advance()
+
+    def unpaused(self, task: int, item: int | None) -> list[Instruction]:
+        self._rejoining.add((task, item))
+        self._queue.appendleft(Rejoin(task, item))
+        return self._advance()
+
+    def released(self, task: int, item: int | None) -> list[Instruction]:
+        self._placed.discard((task, item))
+        if item is None:
+            self._active -= 1
+            self._end(task)
+        else:
+            self._fans[task].ended += 1
+            self._feed_fan(task)
+        return self._advance()
+
+    def abort(self, reason: AbortReason, why: str) -> list[Instruction]:
+        self._abort(reason, why)
+        return self._advance()
+
+    def will_retry(self, task: Task, ending: Ending) -> bool:
+        # A resumed task goes on counting its attempts, and has a whole new allowance once it has used one up.
+        retry = task.config.retry
+        if retry is None or self.abort_reason or ending.status not in RECOVERABLE:
+            return False
+        return ending.attempt % retry.max_attempts != 0
+
+    def is_at_limit(self, task: Task, way_back: int) -> bool:
+        head, way = task.ways_back[way_back]
+        return self.laps.count[head] >= way.max_laps
+
+    def _advance(self) -> list[Instruction]:
+        while not self._is_finished:
+            while self._to_judge:
+                self._judge(self._to_judge.popleft())
+            if self._queue and not self.abort_reason:
+                self._hand_out_places()
+            elif self._queue:
+                self._turn_away(self._queue.popleft())
+                continue
+            if self.laps.senders and not self.abort_reason and any(map(self._go_back, self.laps.due())):
+                continue
+            if self._active or not self._break_stalemate():
+                break
+        out, self._out = self._out, []
+        return out
+
+    def _judge(self, index: int, *, despite_loops: bool = False) -> None:
+        """Decide about a task whose dependencies have all ended."""
+        node, task = self._nodes[index], self._spec.tasks[index]
+        if (
+            node.phase is not WAITING
+            or node.unmet
+            or (self._spec.loops and not despite_loops and self.laps.holds(index))
+        ):
+            return
+        causes: dict[_Effect, str] = {}
+        for dependency in task.dependencies:
+            before = self._nodes[dependency]
+            if before.route is not None and before.effect is GO and index not in before.route:
+                causes.setdefault(PASS_OVER, f"the route of {self._name(dependency)} went elsewhere")
+            else:
+                causes.setdefault(before.effect, before.cause)
+        activation = task.config.activation
+        if HALT in causes:
+            node.effect = HALT
+            self._end(index)
+        elif self._wanted is not None and index not in self._wanted:
+            self._skip(index, PASS_OVER, "the tasks that were asked for do not need it")
+        elif FAIL in causes and activation != "always":
+            self._skip(index, FAIL, causes[FAIL])
+        elif PASS_OVER in causes and (activation == "all" or (activation == "any" and GO not in causes)):
+            self._skip(index, PASS_OVER, causes[PASS_OVER])
+        else:
+            node.phase = ACTIVE
+            self._active += 1
+            if self._stepping:
+                self._held[index] = None
+                self._out.append(Hold(index))
+            else:
+                self._open(task)
+
+    def _open(self, task: Task) -> None:
+        config = task.config
+        if config.when is None and config.trigger is None and config.for_each is None:
+            self._queue.append(Start(task.index, None, 1))
+        else:
+            self._out.append(Admit(task.index))
+
+    def _hand_out_places(self) -> None:
+        while self._queue and len(self._placed) < self._spec.config.max_concurrency:
+            next_up = self._queue.popleft()
+            job = next_up.task, next_up.item
+            if type(next_up) is Start or job in self._rejoining:
+                self._rejoining.discard(job)
+                self._placed.add(job)
+                self._out.append(next_up)
+
+    def _turn_away(self, queued: Start | Rejoin) -> None:
+        """After an abort, end what waited for a place."""
+        if type(queued) is Start:
+            status = Status.SKIPPED if queued.attempt == 1 else Status.CANCELLED
+            self._nodes[queued.task].has_result |= queued.item is None
+            self._out.append(Settle(queued.task, queued.item, status, self._why_aborted))
+
+    def _feed_fan(self, task: int) -> None:
+        fan = self._fans[task]
+        limit = self._spec.tasks[task].config.max_concurrency or self._spec.config.max_concurrency
+        while fan.begun < fan.items and fan.begun - fan.ended < limit and not self.abort_reason:
+            self._queue.append(Start(task, fan.begun, 1))
+            fan.begun += 1
+        if fan.ended == fan.begun:
+            del self._fans[task]
+            self._out.append(Gather(task))
+
+    def _consider_going_back(self, task: Task, ending: Ending, way_back: int) -> None:
+        head, way = task.ways_back[way_back]
+        if ending.lap_granted or not self.is_at_limit(task, way_back):
+            node = self._nodes[task.index]
+            node.effect, node.has_result = HALT, True
+            self.laps.want(head, task.index)
+            self._out.append(Settle(task.index, None, ending.status, goes_back_to=head))
+        elif way.on_limit == "continue":
+            self._settle(task, ending)
+        elif way.on_limit == "ask":
+            self._placed.discard((task.index, None))
+            self._out.append(AskForLap(task.index, ending))
+        else:
+            reason = f"it wanted another lap from {self._name(head)}, but `max_laps` is {way.max_laps}"
+            self._settle(task, Ending(Status.FAILED), reason)
+
+    def _settle(self, task: Task, ending: Ending, reason: str | None = None) -> None:
+        node, status = self._nodes[task.index], ending.status
+        node.has_result = True
+        self._out.append(Settle(task.index, None, status, reason))
+        if status is Status.SUCCESS:
+            node.effect, node.route = GO, ending.route
+        elif status not in FAILURES:
+            node.effect, node.cause = PASS_OVER, f"{self._name(task.index)} {VERBS[status]}"
+        elif task.track.on_failure == "ignore":
+            node.effect, node.route = GO, frozenset() if task.config.route else None
+        else:
+            node.effect, node.cause = FAIL, f"{self._name(task.index)} {VERBS[status]}"
+            if task.track.on_failure == "stop_all":
+                self._abort(AbortReason.STOP_ALL, f"the run was stopped because {node.cause}")
+
+    def _skip(self, index: int, effect: _Effect, cause: str) -> None:
+        node = self._nodes[index]
+        node.effect, node.cause, node.has_result = effect, cause, True
+        self._out.append(Skip(index, cause))
+        if node.phase is not ENDED:
+            self._end(index)
+
+    def _end(self, index: int) -> None:
+        self._nodes[index].phase = ENDED
+        for dependent in self._spec.tasks[index].dependents:
+            node = self._nodes[dependent]
+            node.unmet -= 1
+            if not node.unmet:
+                self._to_judge.append(dependent)
+        if self._spec.loops:
+            self._to_judge.extend(self.laps.ended(index))
+
+    def _go_back(self, loop: Loop) -> bool:
+        """Start the loop's next lap, unless something that would be rerun is still at work."""
+        reset, seen = [loop.head], {loop.head}
+        for index in reset:
+            if self._nodes[index].phase is ACTIVE:
+                return False
+            for dependent in self._spec.tasks[index].dependents:
+                if dependent in loop.region and dependent not in seen and self._nodes[dependent].phase is not WAITING:
+                    seen.add(dependent)
+                    reset.append(dependent)
+        senders = self.laps.go_back(loop, reset)
+        for index in reset:
+            self._nodes[index] = _Node(self._nodes[index].unmet)
+        for index in reset:
+            for dependent in self._spec.tasks[index].dependents:
+                self._nodes[dependent].unmet += 1
+        self._to_judge.append(loop.head)
+        self._out.append(GoBack(loop.head, self.laps.count[loop.head], senders, reset))
+        return True
+
+    def _abort(self, reason: AbortReason, why: str) -> None:
+        if self.abort_reason or self._is_finished:
+            return
+        self.abort_reason, self._why_aborted = reason, why
+        self._out.append(Cancel(why))
+        self._queue.extend(Start(index, None, 1) for index in self._held)
+        self._held.clear()
+        for index, node in enumerate(self._nodes):
+            if node.phase is not ACTIVE and not node.has_result:
+                self._skip(index, FAIL, why)
+
+    def _break_stalemate(self) -> bool:
+        """With nothing at work, finish; or, where loops that cross each wait for the other, let one go on."""
+        if not self.abort_reason:
+            for index in self.laps.held_inside():
+                if self._nodes[index].phase is WAITING and not self._nodes[index].unmet:
+                    self._judge(index, despite_loops=True)
+                    return True
+        self._is_finished = True
+        stuck = [index for index, node in enumerate(self._nodes) if not node.has_result]
+        self._out.append(Finish(tuple(stuck)))
+        return False
+
+    def _name(self, index: int) -> str:
+        return f"`{self._spec.short_id(self._spec.tasks[index])}`"
