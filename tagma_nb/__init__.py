@@ -1,0 +1,75 @@
+"""Pipelines of commands, functions, AI agents and approvals, live in a Jupyter cell."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+    from .api.pipeline import Pipeline, load_pipeline
+    from .api.run import Run
+    from .engine.state import NoValue, TaskState
+    from .engine.status import AbortReason, RunStatus, Status
+    from .spec.durations import parse_duration
+    from .spec.paths import validate_path
+    from .spec.problems import PipelineError, Problem, TagmaError
+    from .spec.resolved import truncate_for_name
+    from .store.folders import generate_run_id
+    from .store.logger import Logger, LogRecord
+    from .store.streams import clip, tail_lines
+
+__all__ = [
+    "AbortReason",
+    "LogRecord",
+    "Logger",
+    "NoValue",
+    "Pipeline",
+    "PipelineError",
+    "Problem",
+    "Run",
+    "RunStatus",
+    "Status",
+    "TagmaError",
+    "TaskState",
+    "clip",
+    "generate_run_id",
+    "load_pipeline",
+    "parse_duration",
+    "tail_lines",
+    "truncate_for_name",
+    "validate_path",
+]
+
+# Each name is imported when it is first used, which keeps `%load_ext` and the command line quick.
+_HOMES = {
+    "api.pipeline": ("Pipeline", "load_pipeline"),
+    "api.run": ("Run",),
+    "engine.state": ("NoValue", "TaskState"),
+    "engine.status": ("AbortReason", "RunStatus", "Status"),
+    "spec.durations": ("parse_duration",),
+    "spec.paths": ("validate_path",),
+    "spec.problems": ("PipelineError", "Problem", "TagmaError"),
+    "spec.resolved": ("truncate_for_name",),
+    "store.folders": ("generate_run_id",),
+    "store.logger": ("Logger", "LogRecord"),
+    "store.streams": ("clip", "tail_lines"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("approvals", "edit", "plugins"):
+        return import_module(f"{__name__}.{name}")
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def load_ipython_extension(shell: "InteractiveShell") -> None:
+    from .notebook.extension import load
+
+    load(shell)

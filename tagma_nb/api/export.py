@@ -1,0 +1,70 @@
+"""A run as plain data."""
+
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from ..engine.rendering import NotText, as_plain, describe, is_table
+from ..engine.results import IN_STDOUT
+from ..engine.state import SHOWN_BYTES, NoValue, TaskState
+from ..store.streams import OutputGone
+
+if TYPE_CHECKING:
+    from .run import Run
+
+_FIELDS = ("status", "reason", "lap", "attempt", "exit_code", "stdout", "stderr", "stdout_path", "stderr_path")
+_MORE_FIELDS = ("normalized_output", "session_id", "started_at", "finished_at", "duration")
+
+
+def run_as_dict(run: "Run") -> dict[str, Any]:
+    described = {
+        "id": run.id,
+        "name": run.state.mask(run.spec.name),
+        "status": run.status,
+        "success": run.success,
+        "abort_reason": run.abort_reason,
+        "reason": run.reason,
+        "summary": dict(run.summary),
+        "usage": msgspec.structs.asdict(run.usage),
+        "started_at": run.started_at,
+        "finished_at": run.finished_at,
+        "log_path": str(run.log_path),
+        "pending": run.pending,
+    }
+    plain: dict[str, Any] = msgspec.to_builtins(described, enc_hook=str)
+    return plain | {"tasks": {task_id: _task(task) for task_id, task in run.tasks.items()}}
+
+
+def _task(task: TaskState) -> dict[str, Any]:
+    described: dict[str, Any] = msgspec.to_builtins({name: getattr(task, name) for name in _FIELDS + _MORE_FIELDS})
+    described["usage"] = msgspec.structs.asdict(task.usage)
+    described["value"] = task.mask.data(_value(task))
+    described["outputs"] = {name: task.mask.data(_plain(value)) for name, value in task.outputs.items()}
+    if task.parts:
+        described["parts"] = {part_id: _task(part) for part_id, part in list(task.parts.items())}
+    return described
+
+
+def _value(task: TaskState) -> Any:
+    """None stands for no value, and for an output so long that it is only at `stdout_path`."""
+    result = task.result
+    if result and result.held is IN_STDOUT and result.stdout and result.stdout.size > SHOWN_BYTES:
+        return None
+    try:
+        return _plain(task.value)
+    except (NoValue, OutputGone):
+        return None
+
+
+def _plain(value: Any) -> Any:
+    """Data as it is; a table or any other object as a few words in angle brackets."""
+    if type(value) in (list, tuple):
+        return [_plain(part) for part in value]
+    if type(value) is dict:
+        return {str(key): _plain(part) for key, part in value.items()}
+    try:
+        if is_table(value) or getattr(value, "size", 0) > 10_000:
+            raise NotText
+        return msgspec.json.decode(msgspec.json.encode(as_plain(value), enc_hook=float))  # NaN becomes null.
+    except (TypeError, ValueError, RecursionError):
+        return f"<{describe(value)}>"

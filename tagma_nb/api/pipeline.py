@@ -1,0 +1,108 @@
+"""Loading a pipeline, and starting it."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Unpack
+
+from ..plugins.registry import CATALOG
+from ..spec.load import load_spec
+from ..spec.problems import PipelineError
+from ..spec.resolved import Spec
+from ..spec.source import Source
+from . import waiting
+from .launch import Options, prepare
+from .run import Run
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Pipeline:
+    """A checked pipeline. It never changes, and can be run any number of times, also at once."""
+
+    spec: Spec
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @property
+    def workdir(self) -> Path:
+        return self.spec.workdir
+
+    def start(
+        self, inputs: Mapping[str, Any] | None = None, *, background: bool = False, **options: Unpack[Options]
+    ) -> Run:
+        """Start a run and return at once. Raises PipelineError if it cannot start.
+
+        It runs on the running event loop; or on a thread of its own, with `background` or if no loop is running.
+        """
+        run = prepare(self.spec, inputs, options, own_thread=background)
+        run.runner.start()
+        return run
+
+    def run(self, inputs: Mapping[str, Any] | None = None, **options: Unpack[Options]) -> Run:
+        """Run to the end. An interrupt aborts the run, and is raised once its processes are gone."""
+        return waiting.current.see_through(self.start(inputs, background=True, **options))
+
+    def order(self) -> list[str]:
+        """The tasks' full ids, in an order in which they could run one at a time."""
+        return [self.spec.tasks[index].id for index in self.spec.order]
+
+    def to_dot(self) -> str:
+        from ..views.dot import to_dot
+
+        return to_dot(self.spec)
+
+    def to_mermaid(self) -> str:
+        from ..views.dot import to_mermaid
+
+        return to_mermaid(self.spec)
+
+    def to_svg(self) -> str:
+        from ..views.drawing import draw
+        from ..views.layout import Layout
+
+        return draw(self.spec, Layout(self.spec).result.result(), standalone=True)
+
+    def to_yaml(self) -> str:
+        from ..spec.writer import to_yaml
+
+        return to_yaml(self.spec.raw)
+
+    def __repr__(self) -> str:
+        return f"<Pipeline {self.name}: {len(self.spec.tasks)} task{'s' * (len(self.spec.tasks) != 1)}>"
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        from ..views.static import pipeline_bundle, wait_for_layout
+
+        return pipeline_bundle(self.spec, wait_for_layout(self.spec))
+
+
+def load_pipeline(
+    source: str | os.PathLike[str] | Mapping[str, Any], workdir: str | os.PathLike[str] = "."
+) -> Pipeline:
+    """Load YAML text, a mapping, or a file: a Path, or a name that ends in .yaml or .yml.
+
+    Tasks run in `workdir`, and the pipeline's paths are taken from it. Raises PipelineError, with every problem.
+    """
+    if isinstance(source, os.PathLike) or (isinstance(source, str) and _is_file_name(source)):
+        return from_source(Source.from_file(Path(source).expanduser().absolute()), workdir)
+    if not isinstance(source, str | Mapping):
+        raise TypeError(f"a pipeline is YAML text, a mapping or a file's path, not a {type(source).__name__}.")
+    return from_source(Source(source) if isinstance(source, str) else source, workdir)
+
+
+def from_source(source: Source | Mapping[str, Any], workdir: str | os.PathLike[str]) -> Pipeline:
+    return Pipeline(load_spec(source, existing_folder(workdir), CATALOG))
+
+
+def existing_folder(workdir: str | os.PathLike[str]) -> Path:
+    folder = Path(workdir).expanduser().resolve()
+    if not folder.is_dir():
+        raise PipelineError.of(f"the workdir {folder} is not a folder. Make it first, or choose another.")
+    return folder
+
+
+def _is_file_name(text: str) -> bool:
+    return text.lower().endswith((".yaml", ".yml")) and "\n" not in text and ": " not in text

@@ -1,0 +1,98 @@
+"""The arguments of `tagma`, `%tagma` and `%%tagma`."""
+
+import argparse
+import keyword
+from typing import IO, Any, NoReturn
+
+from ..spec.problems import TagmaError, did_you_mean
+
+
+class UsageError(TagmaError):
+    pass
+
+
+class HelpWanted(Exception):
+    """Its text is the help."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        word = message.removeprefix("unrecognized arguments: ").split()[0]
+        hint = did_you_mean(word, _OPTIONS) if word.startswith("-") else ""
+        raise UsageError(f"{message}.{hint}\n{self.format_usage().strip()}")
+
+    def print_help(self, file: "IO[str] | Any" = None) -> NoReturn:
+        raise HelpWanted(self.format_help())
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise argparse.ArgumentTypeError(f"`{text}` must be written NAME=VALUE")
+    return name, value
+
+
+def _variable(text: str) -> str:
+    if not text.isidentifier() or keyword.iskeyword(text):
+        raise argparse.ArgumentTypeError(f"`{text}` cannot be a Python variable. Use letters, digits and `_`")
+    return text
+
+
+_REPEATS: dict[str, Any] = {"action": "append", "default": []}
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "--workdir": {"metavar": "DIR", "default": ".", "help": "the folder that tasks run in and paths are taken from"},
+    "--input": {**_REPEATS, "type": _assignment, "metavar": "NAME=VALUE", "help": "set an input; repeats"},
+    "--approve": {**_REPEATS, "metavar": "TASK", "help": "approve a gate in advance; repeats"},
+    "--answer": {
+        **_REPEATS,
+        "type": _assignment,
+        "metavar": "TASK=ANSWER",
+        "help": "answer an `ask` in advance; repeats",
+    },
+    "--only": {**_REPEATS, "metavar": "TASK", "help": "run just this task and what it needs; repeats"},
+    "--json": {"action": "store_true", "help": "print the result as JSON, and nothing else on standard output"},
+    "--define": {"action": "store_true", "help": "check and draw only; NAME gets the Pipeline"},
+    "--background": {"action": "store_true", "help": "return at once; NAME.wait() or `await NAME` waits"},
+    "--no-raise": {"action": "store_true", "help": "let the notebook go on after a failure"},
+    "--format": {"choices": ["dot", "mermaid", "svg"], "help": "the form of the graph; in a terminal, dot by default"},
+}
+_STARTING = ("--workdir", "--input", "--approve", "--answer", "--only")
+_IN_NOTEBOOK = ("--background", "--no-raise")
+
+
+def _add(parser: argparse.ArgumentParser, *options: str) -> argparse.ArgumentParser:
+    for option in options:
+        parser.add_argument(option, **_OPTIONS[option])
+    return parser
+
+
+def cell_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="%%tagma", description="Run the pipeline in this cell. The magic must be its first line.")
+    parser.add_argument(
+        "name", nargs="?", type=_variable, metavar="NAME", help="the variable for the Run; `_run` if none"
+    )
+    return _add(parser, "--define", *_IN_NOTEBOOK, *_STARTING)
+
+
+def command_parser(*, in_notebook: bool) -> argparse.ArgumentParser:
+    parser = _Parser(prog="%tagma" if in_notebook else "tagma", description="Run and inspect Tagma pipelines.")
+    commands = parser.add_subparsers(
+        dest="command", metavar="COMMAND", required=True, prog=parser.prog.replace("%", "%%")
+    )
+    showing = _IN_NOTEBOOK if in_notebook else ("--json",)
+
+    def command(name: str, summary: str, arguments: str = "", *options: str) -> None:
+        own = commands.add_parser(name, help=summary, description=summary)
+        for argument in arguments.split():
+            word = argument.strip("[]")
+            own.add_argument(word.lower(), metavar=word, **({"nargs": "?"} if word != argument else {}))  # type: ignore[arg-type]
+        _add(own, *options)
+
+    command("run", "run a pipeline", "FILE", *_STARTING, *showing)
+    command("check", "find a pipeline's problems without running it", "FILE", "--workdir", "--input")
+    command("graph", "draw a pipeline", "FILE", "--workdir", "--format")
+    command("schema", "print the language's JSON Schema, for editors")
+    return parser

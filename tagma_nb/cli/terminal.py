@@ -1,0 +1,96 @@
+"""The front end for a terminal."""
+
+import contextlib
+import io
+import json
+import os
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from ..spec.problems import TagmaError
+from .parser import HelpWanted, command_parser
+
+if TYPE_CHECKING:
+    from argparse import Namespace
+
+    from ..api.run import Run
+    from .commands import Launch
+
+EXIT_CODES = {"success": 0, "failed": 1, "aborted": 1, "suspended": 3}
+INVALID = 2
+
+
+def main(argv: Sequence[str] | None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    try:
+        return _carry_out(
+            command_parser(in_notebook=False).parse_args((sys.argv[1:] if argv is None else argv) or ["--help"])
+        )
+    except HelpWanted as wanted:
+        print(wanted, end="")
+        return 0
+    except TagmaError as error:
+        print(error, file=sys.stderr)
+        return INVALID
+    except KeyboardInterrupt:
+        return 1
+
+
+def _carry_out(arguments: "Namespace") -> int:
+    from ..api.pipeline import Pipeline
+    from .commands import SHOWING, STARTING
+
+    if arguments.command in SHOWING:
+        shown = SHOWING[arguments.command](arguments, {})
+        print(shown.to_dot() if isinstance(shown, Pipeline) else shown)
+        return 0
+    with _standard_output_kept() if arguments.json else contextlib.nullcontext(sys.stdout) as results:
+        launch = STARTING[arguments.command](arguments, {})
+        with contextlib.chdir(Path(arguments.workdir).expanduser()):  # So that functions, too, run in the workdir.
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            run = follow(launch, sys.stderr if arguments.json else sys.stdout)
+        for line in filter(None, [run.reason and f"First cause: {run.reason}", *run.advice()]):
+            print(line, file=sys.stderr)
+        if arguments.json:
+            print(json.dumps(run.to_dict(), indent=2), file=results, flush=True)
+    return EXIT_CODES[run.status]
+
+
+def follow(launch: "Launch", progress: IO[str]) -> "Run":
+    """Start the run and show it to its end. Its gates are asked at the prompt, if there is one."""
+    from ..api import waiting
+    from ..approvals import attach_stdin_approval_adapter
+    from ..views.terminal import TerminalView
+
+    has_prompt = bool(sys.stdin and sys.stdin.isatty())
+    run = launch(own_thread=True, attended=has_prompt)
+    runner = run.runner
+    view = TerminalView(run.state, progress)
+    runner.watchers.append(view.note)
+    with contextlib.ExitStack() as stack:
+        stack.callback(view.close)
+        if has_prompt:
+            adapter = attach_stdin_approval_adapter(
+                runner.gates.gateway,
+                on_end_of_input=lambda: runner.call_soon(runner.leave_unattended),
+                while_asking=view.out_of_the_way,
+            )
+            stack.callback(adapter.detach)
+        runner.start()
+        with contextlib.suppress(KeyboardInterrupt):
+            waiting.current.see_through(run)
+    return run
+
+
+@contextlib.contextmanager
+def _standard_output_kept() -> Iterator[IO[str]]:
+    """Standard output for us alone: what a plugin, a module or a C library prints goes to standard error."""
+    sys.stdout.flush()
+    with os.fdopen(os.dup(1), "w") as kept:
+        os.dup2(2, 1)
+        yield kept

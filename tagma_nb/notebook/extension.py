@@ -1,0 +1,61 @@
+"""The magics. They import the rest when first used, so that `%load_ext` is quick."""
+
+import re
+import sys
+from types import FrameType
+from typing import Any
+
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
+
+from ..cli.parser import cell_parser
+
+_CELL_CALL = "get_ipython().run_cell_magic('tagma', "
+_AWAITED_CALL = "await get_ipython().magics_manager.registry['TagmaMagics'].run_on_loop("
+
+
+@magics_class
+class TagmaMagics(Magics):
+    @no_var_expand
+    @line_cell_magic
+    def tagma(self, line: str, cell: str | None = None) -> Any:
+        from .magic import run_blocking
+
+        return run_blocking(self.shell, line, cell)
+
+    tagma.__doc__ = cell_parser().format_help() + "\n`%tagma --help` lists the commands of the line magic."
+
+    async def run_on_loop(self, line: str, cell: str) -> None:
+        from .magic import run_on_loop
+
+        await run_on_loop(self.shell, line, cell)
+
+    def lift_magic(self, lines: list[str]) -> list[str]:
+        """Let comments and blank lines stand above `%%tagma`. Moved below it, they keep every line's number."""
+        first = next((index for index, line in enumerate(lines) if not re.match(r"\s*(#|$)", line)), 0)
+        if first and re.match(r"%%tagma(\s|$)", lines[first]):
+            return [lines[first].rstrip("\n") + "\n", *lines[:first], *lines[first + 1 :]]
+        return lines
+
+    def await_cell(self, lines: list[str]) -> list[str]:
+        """Turn the cell into a top-level `await`, so that the kernel's loop goes on turning while it runs."""
+        if len(lines) == 1 and lines[0].startswith(_CELL_CALL) and _can_await(self.shell):
+            return [_AWAITED_CALL + lines[0].removeprefix(_CELL_CALL)]
+        return lines
+
+
+def load(shell: InteractiveShell) -> None:
+    if "TagmaMagics" in shell.magics_manager.registry:
+        return
+    magics = TagmaMagics(shell)
+    shell.register_magics(magics)
+    shell.input_transformers_cleanup.insert(0, magics.lift_magic)
+    shell.input_transformers_post.append(magics.await_cell)
+
+
+def _can_await(shell: Any) -> bool:
+    """Not inside `%%time`, `%%capture` or `%run`, which run a cell from within another and cannot await."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code.co_name != "run_code":
+        frame = frame.f_back
+    return frame is None and hasattr(shell, "kernel") and bool(shell.autoawait)

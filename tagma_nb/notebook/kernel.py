@@ -1,0 +1,146 @@
+"""Keeping clicks and interrupts working while a cell waits for a run."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import queue
+import signal
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ..api.run import Run
+from ..api.waiting import Waiter
+
+_COMM_MESSAGES = ("comm_open", "comm_msg", "comm_close")
+
+
+def someone_can_click(kernel: Any) -> bool:
+    """nbclient, nbconvert and papermill all say that they take no input."""
+    return bool(kernel.get_parent("shell").get("content", {}).get("allow_stdin"))
+
+
+def cell_id(kernel: Any) -> str | None:
+    return kernel.get_parent("shell").get("metadata", {}).get("cellId") or None
+
+
+@contextlib.contextmanager
+def on_interrupt(react: Callable[[], object]) -> Iterator[None]:
+    """The kernel's own handler neither wakes an idle loop nor hears a second interrupt."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGINT, lambda *_: react())
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+class CommTap:
+    """Takes widgets' messages out of the queue behind the running cell.
+
+    Before 7.4, ipykernel holds them until the cell ends. From 7.4 it delivers them to a cell that awaits, but not
+    to one that blocks, and without the `idle` status that ipywidgets waits for. All comms are tapped, not only
+    ours, since a reloaded page asks for its widgets over one of its own.
+    """
+
+    def __init__(self, kernel: Any) -> None:
+        self._kernel = kernel
+        self._stream = kernel.shell_stream
+        self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._users = 0
+        self._pass_on: Any = None
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[None]:
+        self._users += 1
+        if self._users == 1:
+            self._pass_on = self._pass_on or self._stream._recv_callback  # pyzmq has no public way to read it.
+            self._listen(self._sort)
+        try:
+            yield
+        finally:
+            self._users -= 1
+            if not self._users:
+                self._listen(self._pass_on)
+
+    def pump(self) -> None:
+        """Deliver messages while the main thread is blocked, and so not turning the loop."""
+        if self._is_on_main_loop():
+            self._stream.flush(1)  # zmq.POLLIN
+        self._deliver()
+
+    def _is_on_main_loop(self) -> bool:
+        return self._stream.io_loop is self._kernel.io_loop
+
+    def _listen(self, callback: Any) -> None:
+        if self._is_on_main_loop():
+            self._stream.on_recv(callback, copy=False)
+        else:
+            self._stream.io_loop.add_callback(self._stream.on_recv, callback, copy=False)
+
+    def _sort(self, frames: Any) -> Any:
+        session = self._kernel.session
+        identities, parts = session.feed_identities(frames, copy=False)
+        if session.deserialize(parts, content=False, copy=False)["header"]["msg_type"] not in _COMM_MESSAGES:
+            return self._pass_on(frames)
+        self._inbox.put((identities, parts))
+        self._kernel.io_loop.add_callback(self._deliver)
+        return None
+
+    def _deliver(self) -> None:
+        with contextlib.suppress(queue.Empty):
+            while True:
+                identities, parts = self._inbox.get_nowait()
+                self._handle(identities, self._kernel.session.deserialize(parts, content=True, copy=False))
+
+    def _handle(self, identities: Any, message: dict[str, Any]) -> None:
+        kernel = self._kernel
+        cell = kernel.get_parent("shell")
+        kernel.shell_handlers[message["header"]["msg_type"]](self._stream, identities, message)
+        self._publish("idle", message)
+        if self._users:
+            self._publish("busy", cell)
+
+    def _publish(self, state: str, parent: dict[str, Any]) -> None:
+        self._kernel.session.send(self._kernel.iopub_socket, "status", {"execution_state": state}, parent=parent)
+
+
+class KernelWaiter(Waiter):
+    """`run.wait()` and `await run` in a notebook."""
+
+    def __init__(self, kernel: Any) -> None:
+        self._kernel = kernel
+        self.tap = CommTap(kernel)
+        self.from_magic: weakref.WeakSet[Run] = weakref.WeakSet()
+
+    def block(self, run: Run, timeout: float | None) -> None:
+        if threading.current_thread() is not threading.main_thread():
+            return super().block(run, timeout)
+        self._suspend_if_alone(run)
+        return self.pump_until(run.runner.done, timeout)
+
+    def pump_until(self, done: concurrent.futures.Future[Any], timeout: float | None) -> None:
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        with self.tap.open():
+            while not done.done() and time.monotonic() < deadline:
+                concurrent.futures.wait([done], 0.01)
+                self.tap.pump()
+
+    async def wait(self, run: Run) -> None:
+        if threading.current_thread() is not threading.main_thread():
+            return await super().wait(run)
+        self._suspend_if_alone(run)
+        done = asyncio.wrap_future(run.runner.done)
+        with self.tap.open():
+            while not done.done():
+                await asyncio.wait([done], timeout=0.2)  # An interrupt is noticed only when the loop wakes.
+        return None
+
+    def _suspend_if_alone(self, run: Run) -> None:
+        """A later cell may still answer a background run's gate, but not once the notebook waits for that run."""
+        if run in self.from_magic and not someone_can_click(self._kernel):
+            run.runner.call_soon(run.runner.leave_unattended)

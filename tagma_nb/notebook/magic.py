@@ -1,0 +1,208 @@
+"""What `%%tagma` and `%tagma` do: parse, call and show."""
+
+import asyncio
+import contextlib
+import re
+import shlex
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from IPython.display import display
+
+from ..api import waiting
+from ..api.pipeline import Pipeline, from_source
+from ..api.run import Run
+from ..cli import commands
+from ..cli.parser import HelpWanted, UsageError, cell_parser, command_parser
+from ..cli.terminal import follow
+from ..engine.rendering import as_text
+from ..engine.status import RunStatus
+from ..spec.problems import PipelineError, TagmaError, did_you_mean
+from ..spec.source import Source
+from ..views.plain import one_line
+from ..views.static import pipeline_bundle, wait_for_layout
+from .kernel import KernelWaiter, cell_id, on_interrupt, someone_can_click
+from .output import RunOutput
+
+_VARIABLE = re.compile(r"\$\{?([^\W\d]\w*)\}?|\{([^\W\d]\w*)\}")
+
+_in_background: dict[Run, frozenset[str]] = {}
+"""Live background runs, each with the marks by which its cell is known again."""
+
+
+class RunFailed(TagmaError):
+    """Raised so that Run All stops. The run itself is in `run`, and in the cell's variable."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(
+            " ".join(run.advice()) if run.status is RunStatus.SUSPENDED else one_line(run.reason or "", 400)
+        )
+        self.run = run
+
+
+class RunSuspended(RunFailed):
+    pass
+
+
+@dataclass
+class _Request:
+    """A run that a magic is about to start."""
+
+    shell: Any
+    launch: commands.Launch
+    arguments: Namespace
+    text: str
+
+    @property
+    def marks(self) -> frozenset[str]:
+        kernel = getattr(self.shell, "kernel", None)
+        return frozenset(filter(None, [self.name, kernel and cell_id(kernel), self.text]))
+
+    @property
+    def name(self) -> str | None:
+        return getattr(self.arguments, "name", None)
+
+    def stop_earlier_runs(self) -> list[Run]:
+        """Running a cell again never doubles its run."""
+        earlier = [run for run, marks in list(_in_background.items()) if marks & self.marks]
+        for run in earlier:
+            run.runner.call_soon(run.runner.stop, "its cell was run again")
+        return earlier
+
+    def prepare(self, *, own_thread: bool, attended: bool) -> Run:
+        run = self.launch(own_thread=own_thread, attended=attended)
+        self.shell.user_ns[self.name or "_run"] = run
+        if self.arguments.background:
+            _in_background[run] = self.marks
+            run.runner.done.add_done_callback(lambda _: _in_background.pop(run))
+        return run
+
+    def start(self, *, own_thread: bool) -> tuple[Run, RunOutput]:
+        can_click = someone_can_click(self.shell.kernel)
+        run = self.prepare(own_thread=own_thread, attended=can_click or self.arguments.background)
+        _waiter(self.shell).from_magic.add(run)
+        try:
+            return run, RunOutput(run, is_live=can_click)
+        finally:
+            run.runner.start()
+
+    def conclude(self, run: Run, *, was_interrupted: bool) -> None:
+        if not run.success and (was_interrupted or not self.arguments.no_raise):
+            raise (RunSuspended if run.status is RunStatus.SUSPENDED else RunFailed)(run)
+
+
+async def run_on_loop(shell: Any, line: str, cell: str) -> None:
+    request = _read(shell, line, cell)
+    if request is None:
+        return
+    for earlier in request.stop_earlier_runs():
+        await earlier
+    if request.arguments.background:
+        request.start(own_thread=True)
+        return
+    with _waiter(shell).tap.open():
+        run, output = request.start(own_thread=False)
+        with _aborting_on_interrupt(run) as interrupts:
+            await asyncio.wrap_future(output.is_final)
+    request.conclude(run, was_interrupted=bool(interrupts))
+
+
+def run_blocking(shell: Any, line: str, cell: str | None) -> None:
+    """For the line magic, for a terminal, and wherever a cell cannot await."""
+    request = _read(shell, line, cell)
+    if request is None:
+        return
+    for earlier in request.stop_earlier_runs():
+        earlier.wait()
+    if not hasattr(shell, "kernel"):
+        if request.arguments.background:
+            request.prepare(own_thread=True, attended=True).runner.start()
+        else:
+            request.conclude(follow(request.prepare, sys.stdout), was_interrupted=False)
+        return
+    with _waiter(shell).tap.open():
+        run, output = request.start(own_thread=True)
+        if request.arguments.background:
+            return
+        with _aborting_on_interrupt(run) as interrupts:
+            _waiter(shell).pump_until(output.is_final, None)
+    request.conclude(run, was_interrupted=bool(interrupts))
+
+
+@contextlib.contextmanager
+def _aborting_on_interrupt(run: Run) -> Iterator[list[None]]:
+    interrupts: list[None] = []
+
+    def abort() -> None:
+        interrupts.append(None)
+        run.runner.call_soon(run.runner.stop, "the run was interrupted")
+
+    with on_interrupt(abort):
+        yield interrupts
+
+
+def _read(shell: Any, line: str, cell: str | None) -> _Request | None:
+    """The run that the magic asks for. Anything else that it asks for is done here."""
+    variables = shell.user_ns
+    try:
+        arguments = _parse(
+            command_parser(in_notebook=True) if cell is None else cell_parser(),
+            line or "--help" * (cell is None),
+            variables,
+        )
+    except HelpWanted as wanted:
+        print(wanted)
+        return None
+    if cell is None:
+        if arguments.command in commands.STARTING:
+            return _Request(
+                shell, commands.STARTING[arguments.command](arguments, variables), arguments, f"%tagma {line}"
+            )
+        shown = commands.SHOWING[arguments.command](arguments, variables)
+        print(shown) if isinstance(shown, str) else display(shown)
+        return None
+    pipeline = from_source(Source(cell, first_line=2), arguments.workdir)
+    if arguments.name and not pipeline.spec.config.name:
+        pipeline = Pipeline(replace(pipeline.spec, name=arguments.name))
+    if arguments.define:
+        _define(pipeline, arguments, variables)
+        return None
+    return _Request(
+        shell, commands.launch(pipeline, arguments, variables), arguments, f"%%tagma {arguments.name}\n{cell}"
+    )
+
+
+def _define(pipeline: Pipeline, arguments: Namespace, variables: dict[str, Any]) -> None:
+    notes = []
+    try:
+        commands.check_names(pipeline, arguments, variables)
+    except PipelineError as error:  # A later cell, or the caller, may yet supply what is lacking.
+        notes = [f"Before it can run, {problem}" for problem in error.problems[:10]]
+    variables[arguments.name or "_pipeline"] = pipeline
+    display(pipeline_bundle(pipeline.spec, wait_for_layout(pipeline.spec), notes), raw=True)
+
+
+def _parse(parser: ArgumentParser, line: str, variables: dict[str, Any]) -> Namespace:
+    """`$name` and `{name}` are filled in after the line is split, so a value with spaces stays one argument."""
+
+    def filled(match: re.Match[str]) -> str:
+        name = match[1] or match[2]
+        if name not in variables:
+            raise UsageError(f"`{match[0]}` names no notebook variable.{did_you_mean(name, variables)}")
+        return as_text(variables[name])
+
+    words = shlex.shlex(re.sub(r"(^|\s)# .*", "", line), posix=True)
+    words.whitespace_split, words.commenters, words.escape = True, "", ""  # Windows paths have backslashes.
+    try:
+        return parser.parse_args([_VARIABLE.sub(filled, word) for word in words])
+    except ValueError:
+        raise UsageError("a quote on the magic's line is never closed.") from None
+
+
+def _waiter(shell: Any) -> KernelWaiter:
+    if not isinstance(waiting.current, KernelWaiter):
+        waiting.current = KernelWaiter(shell.kernel)
+    return waiting.current

@@ -1,0 +1,106 @@
+"""The words and symbols for states. Every view uses these, so that no state depends on colour alone."""
+
+from typing import NamedTuple
+
+from ..engine.events import now
+from ..engine.state import RunState, TaskState
+from ..engine.status import FAILURES, RunStatus, Status
+from ..plugins import Usage
+from ..spec.durations import format_duration
+from ..spec.resolved import Spec, Task
+
+
+class Look(NamedTuple):
+    symbol: str
+    word: str
+    color: str
+
+    def __str__(self) -> str:
+        return f"{self.symbol} {self.word}"
+
+
+LOOKS = {
+    "idle": Look("○", "not started", "#6b7280"),
+    "waiting": Look("○", "waiting", "#6b7280"),
+    "ready": Look("▷", "ready", "#7c3aed"),
+    "gate": Look("◆", "needs you", "#b45309"),
+    "running": Look("●", "running", "#2563eb"),
+    "success": Look("✓", "success", "#15803d"),
+    "failed": Look("✗", "failed", "#dc2626"),
+    "timeout": Look("◷", "timeout", "#dc2626"),
+    "blocked": Look("⊘", "blocked", "#c026d3"),
+    "skipped": Look("↷", "skipped", "#6b7280"),
+    "cancelled": Look("■", "cancelled", "#78716c"),
+    "suspended": Look("◆", "suspended", "#b45309"),
+    "aborted": Look("■", "aborted", "#78716c"),
+}
+_TALLIED = (*list(Status)[3:], Status.RUNNING, Status.WAITING, Status.IDLE)
+
+
+def gated_steps(state: RunState) -> set[str]:
+    return {step for request in list(state.gates.values()) for step in (request.task_id, request.step) if step}
+
+
+def look_of(task: TaskState, state: RunState, gated: set[str]) -> str:
+    """The key of the task's look: its status, unless it waits for a person."""
+    return "gate" if task.id in gated else "ready" if task.id in state.ready else task.status.value
+
+
+def caption(task: TaskState, look: str) -> str:
+    """The state of a task in a few words, such as `✓ success · 1.2 s`."""
+    notes = [str(LOOKS[look])]
+    if task.item_count is not None and task.counts is not None:
+        failed = sum(task.counts[status] for status in FAILURES)
+        notes.append(f"{task.counts[Status.SUCCESS]:,}/{task.item_count:,}" + f", {failed:,} ✗" * bool(failed))
+    elif task.attempt > 1 and task.status is Status.RUNNING:
+        notes.append(f"try {task.attempt}")
+    elif task.duration is not None:
+        notes.append(format_duration(task.duration))
+    return " · ".join(notes)
+
+
+def kind_of(task: Task) -> str:
+    """What sort of task it is, such as `scripted agent · approval`."""
+    config, driver = task.config, task.settings.driver
+    kind = (
+        ("scripted agent" if driver.type == "scripted" else driver.type)
+        if task.kind == "prompt" and driver
+        else task.kind
+    )
+    words = [kind, *["for each"] * (config.for_each is not None)]
+    if config.trigger:
+        words.append("approval" if config.trigger.type == "manual" else f"on {config.trigger.type}")
+    return " · ".join(words)
+
+
+def lap_captions(spec: Spec, state: RunState | None) -> dict[str, str]:
+    """The label of each way back, by the id of its edge."""
+    captions = {}
+    for task in spec.tasks if spec.loops else ():
+        for head, way in task.ways_back:
+            bound = f"{way.max_laps:,}" if way.max_laps < 10**9 else "∞"
+            lap = state and state.laps.get(spec.tasks[head].id, 1)
+            captions[f"{task.index}-{head}"] = f"lap {lap:,} of {bound}" if lap else f"up to {bound} laps"
+    return captions
+
+
+def usage_caption(usage: Usage) -> str:
+    if not usage:
+        return ""
+    cost = f" · ${usage.cost_usd:.4f}" if usage.cost_usd else ""
+    return f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out{cost}"
+
+
+def run_look(state: RunState) -> str:
+    return "gate" if state.status is RunStatus.RUNNING and state.gates else state.status.value
+
+
+def tally(state: RunState) -> str:
+    """Such as `3 success · 1 failed`."""
+    return " · ".join(
+        f"{state.counts[status]:,} {LOOKS[status].word}" for status in _TALLIED if state.counts[status] > 0
+    )
+
+
+def elapsed(state: RunState) -> float:
+    return ((state.finished_at or now()) - state.started_at).total_seconds() if state.started_at else 0.0

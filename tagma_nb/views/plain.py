@@ -1,0 +1,19 @@
+"""What a terminal would have shown for a program's output."""
+
+import re
+
+_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]?|\][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[ -/]*[0-~]?)")
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+def as_shown(text: str) -> str:
+    """Without colour codes, and with each progress bar as it last stood."""
+    text = _CONTROL.sub("", _ESCAPE.sub("", text))
+    if "\r" in text:
+        text = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
+    return text
+
+
+def one_line(text: str, limit: int) -> str:
+    line = " ".join(as_shown(text).split())
+    return line if len(line) <= limit else f"{line[: limit - 1]}…"
