@@ -29,24 +29,28 @@ class Laps:
         self._enclosures = {
             members: _Enclosure(members) for loop in spec.loops.values() for members in (loop.body, loop.region)
         }
+        self._regions = {task: region for region in {loop.region for loop in spec.loops.values()} for task in region}
         self._around: dict[int, list[_Enclosure]] = defaultdict(list)
         for enclosure in self._enclosures.values():
             for task in enclosure.members:
                 self._around[task].append(enclosure)
 
-    def holds(self, task: int) -> bool:
+    def holds(self, task: int, *, despite_own_region: bool = False) -> bool:
         """Whether the task must wait for a loop. If so, `ended` hands it back when that loop is over."""
         for dependency in self._spec.tasks[task].dependencies:
+            if despite_own_region and dependency in self.region_of(task):
+                continue
             for enclosure in self._around.get(dependency, ()):
                 if (enclosure.unended or enclosure.wanted) and task not in enclosure.members:
                     enclosure.waiting[task] = None
                     return True
         return False
 
-    def held_inside(self) -> Iterator[int]:
-        """The tasks that wait for one loop while lying on a cycle themselves."""
-        for enclosure in self._enclosures.values():
-            yield from (task for task in enclosure.waiting if task in self._around)
+    def region_of(self, task: int) -> frozenset[int]:
+        return self._regions.get(task, frozenset())
+
+    def held(self) -> list[int]:
+        return sorted(task for enclosure in self._enclosures.values() for task in enclosure.waiting)
 
     def want(self, head: int, sender: int) -> None:
         if head not in self.senders:

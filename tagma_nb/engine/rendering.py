@@ -74,7 +74,9 @@ def _as_csv(table: Any) -> str:
     if hasattr(table, "write_csv"):
         return str(table.write_csv()).removesuffix("\n")
     index = table.index
-    only_counts_rows = index.names == [None] and index.dtype.kind == "i"
+    only_counts_rows = (
+        type(index).__name__ == "RangeIndex" and index.name is None and index.start == 0 and index.step == 1
+    )
     return str(table.to_csv(index=not only_counts_rows, lineterminator="\n")).removesuffix("\n")
 
 

@@ -190,15 +190,19 @@ class Scheduler:
         out, self._out = self._out, []
         return out
 
-    def _judge(self, index: int, *, despite_loops: bool = False) -> None:
+    def _judge(self, index: int, *, despite_own_region: bool = False) -> None:
         """Decide about a task whose dependencies have all ended."""
         node, task = self._nodes[index], self._spec.tasks[index]
-        if (
-            node.phase is not WAITING
-            or node.unmet
-            or (self._spec.loops and not despite_loops and self.laps.holds(index))
-        ):
+        if node.phase is not WAITING or node.unmet:
             return
+        if self._spec.loops:
+            region = self.laps.region_of(index)
+            if any(self._nodes[each].effect is HALT and each in region for each in task.dependencies):
+                node.effect = HALT
+                self._end(index)
+                return
+            if self.laps.holds(index, despite_own_region=despite_own_region):
+                return
         causes: dict[_Effect, str] = {}
         for dependency in task.dependencies:
             before = self._nodes[dependency]
@@ -207,10 +211,7 @@ class Scheduler:
             else:
                 causes.setdefault(before.effect, before.cause)
         activation = task.config.activation
-        if HALT in causes:
-            node.effect = HALT
-            self._end(index)
-        elif self._wanted is not None and index not in self._wanted:
+        if self._wanted is not None and index not in self._wanted:
             self._skip(index, PASS_OVER, "the tasks that were asked for do not need it")
         elif FAIL in causes and activation != "always":
             self._skip(index, FAIL, causes[FAIL])
@@ -340,10 +341,11 @@ class Scheduler:
     def _break_stalemate(self) -> bool:
         """With nothing at work, finish; or, where loops that cross each wait for the other, let one go on."""
         if not self.abort_reason:
-            for index in self.laps.held_inside():
-                if self._nodes[index].phase is WAITING and not self._nodes[index].unmet:
-                    self._judge(index, despite_loops=True)
-                    return True
+            for index in self.laps.held():
+                if self._nodes[index].phase is WAITING:
+                    self._judge(index, despite_own_region=True)
+                    if self._nodes[index].phase is not WAITING:
+                        return True
         self._is_finished = True
         stuck = [index for index, node in enumerate(self._nodes) if not node.has_result]
         self._out.append(Finish(tuple(stuck)))

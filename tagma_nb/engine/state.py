@@ -285,7 +285,15 @@ class RunState:
         """In one sentence, why the run did not succeed."""
         failure = next(iter(list(self.failures.values())), None)
         said = failure.account if failure else None
-        return (said if self.abort_reason is AbortReason.STOP_ALL else None) or self.reason or said
+        if (
+            said
+            and self.reason
+            and self.abort_reason is not AbortReason.STOP_ALL
+            and failure
+            and failure.reason != self.reason
+        ):
+            return f"{said}. Then {self.reason}"
+        return said if failure and failure.reason != self.reason else self.reason
 
     def _set(self, task: TaskState, update: TaskUpdate) -> None:
         counts = self.counts if task.parent is None else task.parent.counts

@@ -10,6 +10,7 @@ from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_exp
 
 from ..cli.parser import cell_parser
 
+_PROMPT = re.compile(r"\s*(>>>|\.\.\.|In \[)")
 _CELL_CALL = "get_ipython().run_cell_magic('tagma', "
 _AWAITED_CALL = "await get_ipython().magics_manager.registry['TagmaMagics'].run_on_loop("
 
@@ -30,12 +31,15 @@ class TagmaMagics(Magics):
 
         await run_on_loop(self.shell, line, cell)
 
-    def lift_magic(self, lines: list[str]) -> list[str]:
+    def tidy_cell(self, lines: list[str]) -> list[str]:
         """Let comments and blank lines stand above `%%tagma`. Moved below it, they keep every line's number."""
-        first = next((index for index, line in enumerate(lines) if not re.match(r"\s*(#|$)", line)), 0)
-        if first and re.match(r"%%tagma(\s|$)", lines[first]):
-            return [lines[first].rstrip("\n") + "\n", *lines[:first], *lines[first + 1 :]]
-        return lines
+        first = next((index for index, line in enumerate(lines) if not re.match(r"\s*(#|$)", line)), None)
+        if first is None or not re.match(r"%%tagma(\s|$)", lines[first]):
+            return lines
+        magic, body = lines[first].rstrip("\n"), [*lines[:first], *lines[first + 1 :]]
+        if any(map(_PROMPT.match, body)):  # IPython would go on to strip these from a script or a prompt.
+            return [f"{_CELL_CALL}{magic.removeprefix('%%tagma').strip()!r}, {''.join(body)!r})\n"]
+        return [f"{magic}\n", *body]
 
     def await_cell(self, lines: list[str]) -> list[str]:
         """Turn the cell into a top-level `await`, so that the kernel's loop goes on turning while it runs."""
@@ -49,7 +53,7 @@ def load(shell: InteractiveShell) -> None:
         return
     magics = TagmaMagics(shell)
     shell.register_magics(magics)
-    shell.input_transformers_cleanup.insert(0, magics.lift_magic)
+    shell.input_transformers_cleanup.insert(0, magics.tidy_cell)
     shell.input_transformers_post.append(magics.await_cell)
 
 

@@ -14,6 +14,7 @@ from .limits import MAX_NESTING, MAX_TEXT
 
 _PROSE_KEYS = frozenset({"prompt", "command", "message", "ask", "shell", "check", "rubric", "color"})
 _CUTTING_HASH = re.compile(r"[ \t]+#[^\s#]")
+_TOO_DEEP = f"this is nested past the limit of {MAX_NESTING} levels."
 _NO_KEY: Any = object()
 
 
@@ -57,6 +58,8 @@ def read_yaml(text: str, findings: Findings) -> Any:
         return _build(text, findings)
     except yaml.MarkedYAMLError as error:
         offset = error.problem_mark.index if error.problem_mark else 0
+        if "nesting depth" in str(error.problem):  # The scanner reads ahead, and has a limit of its own.
+            raise Unreadable(offset, _TOO_DEEP, final=True) from None
         began = error.context_mark.index if error.context_mark else None
         raise Unreadable(offset, " ".join(filter(None, [error.problem, error.context])), began=began) from None
     except yaml.reader.ReaderError as error:
@@ -98,7 +101,7 @@ def _build(text: str, findings: Findings) -> Any:
                 anchors[event.anchor] = value, len(value)
         elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
             if len(enclosing) >= MAX_NESTING:
-                raise Unreadable(offset, f"this is nested past the limit of {MAX_NESTING} levels.", final=True)
+                raise Unreadable(offset, _TOO_DEEP, final=True)
             enclosing.append((parent, key, event.anchor, offset, copied))
             parent, key = Map() if kind is yaml.MappingStartEvent else Seq(), _NO_KEY
             parent.offsets = {} if kind is yaml.MappingStartEvent else []

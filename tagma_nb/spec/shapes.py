@@ -36,6 +36,7 @@ class Shape:
 
     text: bool = False
     flag: bool = False
+    integer: bool = False
     choices: tuple[str, ...] = ()
     model: type[BaseModel] | None = None
     items: "Shape | None" = None
@@ -70,6 +71,8 @@ def _absorb(shape: Shape, annotation: Any) -> Shape:
         shape.items = _absorb(Shape(), arguments[0])
     elif origin is dict:
         shape.values = _absorb(Shape(), arguments[1])
+    elif annotation is int:
+        shape.integer = True
     elif annotation is bool:
         shape.flag = True
     elif isinstance(annotation, type) and issubclass(annotation, str | PurePath):
@@ -103,7 +106,7 @@ def free_value(text: str) -> Any:
 def typed(value: Any, shape: Shape, options_of: OptionsOf) -> Any:
     """Plain data from what the reader gave. Text stays as typed wherever text is wanted."""
     if type(value) is Plain:
-        if shape.text:
+        if shape.text and not (shape.integer and _INTEGER.fullmatch(value)):
             return str(value)
         return _FLAGS.get(value.lower(), free_value(value)) if shape.flag else free_value(value)
     if isinstance(value, list | tuple):

@@ -68,7 +68,8 @@ class Source:
             if stop is None:
                 return document
             if not found:
-                self._report(problems, min(self._index(stop.offset), len(lines) - 1), _explain(stop))
+                offset = stop.began if "expected ':'" in stop.message else stop.offset
+                self._report(problems, min(self._index(offset), len(lines) - 1), _explain(stop))
             break
         raise PipelineError(problems.found, self.origin)
 
@@ -162,7 +163,7 @@ def _explain(stop: Unreadable) -> str:
     if stop.final:
         return stop.message
     if "expected ':'" in stop.message:
-        return "this line, or the one above it, is not of the form `key: value`. Is a colon missing?"
+        return "this line is not of the form `key: value`. Is a colon missing?"
     if "block" in stop.message or "not allowed in this context" in stop.message:
         return (
             "this line's indentation does not fit the lines above. Line it up with the keys beside it, "

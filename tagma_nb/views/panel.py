@@ -1,6 +1,6 @@
 """All about one task, as HTML. The live view and the saved one both show this."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from html import escape
 
 from ..engine.results import IN_STDOUT, NOT_HELD
@@ -25,11 +25,12 @@ def state_badge(task: TaskState, look: str | None = None) -> str:
     return badge(look, caption(task, look))
 
 
-def facts(task: TaskState, definition: Task | None, limit: int) -> str:
+def facts(task: TaskState, definition: Task | None, limit: int, without: Container[str] = ()) -> str:
     """What the task was asked and what it gave. `limit` bounds each piece of text."""
     return "".join(
         f'<div class="tg-fact"><div class="tg-label">{label}</div>{html}</div>'
         for label, html in _facts(task, definition, limit)
+        if label not in without
     )
 
 

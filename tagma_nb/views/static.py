@@ -20,7 +20,8 @@ MOST_DRAWN = 300
 """Past this many tasks a picture is too small to read, and too large to save."""
 _LAYOUT_PATIENCE = 15
 _MOST_ROWS = 60
-_MOST_PARTS = 12
+_MOST_PARTS = 6
+_GIST = 110
 _TEXT_BYTES = 3000
 _LARGEST_PICTURE = 200_000
 _DETAILS_BYTES = 400_000
@@ -141,7 +142,8 @@ def _rows(spec: Spec, state: RunState, shown: list[Task]) -> Iterator[list[str]]
 
 
 def _details(task: TaskState, definition: Task | None, *, is_open: bool = False) -> str:
-    body = facts(task, definition, _TEXT_BYTES) + output_html(task, _TEXT_BYTES)
+    said_in_gist = ("Reason", "Note") if len(task.reason or "") <= _GIST else ()
+    body = facts(task, definition, _TEXT_BYTES, said_in_gist) + output_html(task, _TEXT_BYTES)
     parts = sorted((task.parts or {}).values(), key=lambda part: part.status not in FAILURES)
     if parts:
         rows = ([escape(part.short_id), state_badge(part), _details(part, None)] for part in parts[:_MOST_PARTS])
@@ -159,7 +161,7 @@ def _details(task: TaskState, definition: Task | None, *, is_open: bool = False)
 
 def _gist(task: TaskState, definition: Task | None) -> str:
     if task.reason:
-        return sentence(one_line(task.reason, 110))
+        return sentence(one_line(task.reason, _GIST))
     last_line = (task.update.normalized_output or task.update.stdout).rstrip().rpartition("\n")[2]
     said = last_line or (task.mask(describe(task.value)) if has_object(task) else "")
-    return escape(one_line(said, 110) or (kind_of(definition) if definition else "details"))
+    return escape(one_line(said, _GIST) or (kind_of(definition) if definition else "details"))

@@ -29,7 +29,9 @@ class Lab:
         """A new notebook in a folder of its own, whose first cell loads the extension."""
         folder = self.root / f"n{secrets.token_hex(4)}"
         folder.mkdir()
-        document = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(each) for each in ("%load_ext tagma_nb", *cells)])
+        document = nbformat.v4.new_notebook(
+            cells=[nbformat.v4.new_code_cell(each) for each in ("%load_ext tagma_nb", *cells)]
+        )
         document.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
         nbformat.write(document, folder / "test.ipynb")
         with self.open(folder / "test.ipynb", width=width, height=height) as notebook:
@@ -52,7 +54,9 @@ class Lab:
                 self.api("DELETE", f"sessions/{session['id']}")
 
     def api(self, method, path):
-        request = urllib.request.Request(f"{self.url}api/{path}", method=method, headers={"Authorization": f"token {self.token}"})
+        request = urllib.request.Request(
+            f"{self.url}api/{path}", method=method, headers={"Authorization": f"token {self.token}"}
+        )
         with urllib.request.urlopen(request, timeout=30) as response:
             return json.loads(response.read() or "null")
 
@@ -67,7 +71,9 @@ class Notebook:
             "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.connectionStatus === 'connected'",
             timeout=90_000,
         )
-        self.page.evaluate("async () => { await jupyterapp.restored; await jupyterapp.shell.currentWidget.sessionContext.session.kernel.info }")
+        self.page.evaluate(
+            "async () => { await jupyterapp.restored; await jupyterapp.shell.currentWidget.sessionContext.session.kernel.info }"
+        )
 
     def command(self, name, **arguments):
         self.page.evaluate("([name, args]) => { jupyterapp.commands.execute(name, args) }", [name, arguments])
@@ -103,7 +109,11 @@ def running_lab(root, app="jupyterlab", route="doc/tree"):
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(json.dumps(settings))
     folders = {"JUPYTER_CONFIG_DIR": "config", "JUPYTER_DATA_DIR": "data", "JUPYTER_RUNTIME_DIR": "runtime"}
-    folders |= {"JUPYTERLAB_SETTINGS_DIR": "settings", "JUPYTERLAB_WORKSPACES_DIR": "workspaces", "IPYTHONDIR": "ipython"}
+    folders |= {
+        "JUPYTERLAB_SETTINGS_DIR": "settings",
+        "JUPYTERLAB_WORKSPACES_DIR": "workspaces",
+        "IPYTHONDIR": "ipython",
+    }
     token = secrets.token_hex(16)
     options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", f"--IdentityProvider.token={token}"]
     options += ["--expose-app-in-browser", "--LabApp.extension_manager=readonly", f"--ServerApp.root_dir={root}"]

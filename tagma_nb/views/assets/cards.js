@@ -39,7 +39,9 @@ class Cards {
       { className: "tg-card", "data-look": "gate", "aria-label": `${isQuestion ? "Question" : "Approval"} for ${task}` },
       badge("gate", `◆ ${task} ${isQuestion ? "has a question" : "needs your approval"}`),
       element("div", { className: "tg-question tg-text" }, kind === "lap" ? message.replaceAll("`", "") : message),
-      ...Object.entries(values).map(([name, text]) => fact(name, element("pre", { tabIndex: 0 }, text || "(empty)"))),
+      ...Object.entries(values).map(([name, text]) =>
+        element("div", { className: "tg-value" }, element("code", {}, name), element("pre", { tabIndex: 0 }, text || "(empty)")),
+      ),
       detail && fact("About to run", element("pre", { tabIndex: 0 }, detail)),
       ...fields.map(([{ name, description }, input]) =>
         element("label", {}, element("b", {}, name), description && element("span", { className: "tg-muted" }, ` ${description}`), input),

@@ -1,0 +1,100 @@
+"""What must hold on every kernel that people use."""
+
+import os
+import signal
+import time
+
+import pytest
+
+from tests.support.kernel import WIDGET, running_kernel
+from tests.support.waiting import FAMILY, FAMILY_SIZE, is_alive, pids_in, until
+
+GATED = "tasks:\n- {id: ship, command: echo shipped, trigger: {type: manual, message: Ship it}}"
+
+
+def test_a_click_arrives_while_the_cell_runs_and_later_cells_keep_their_order(any_kernel):
+    cells = [any_kernel.send(code) for code in (f"%%tagma r\n{GATED}", "x = r['ship'].value", "print(x)")]
+    widget = any_kernel.widget(cells[0])
+    card = any_kernel.cards(widget)[0]
+    assert (card["message"], card["detail"]) == ("Ship it", "echo shipped")
+    assert not any_kernel.replies.keys() & cells
+    any_kernel.click(widget)
+    assert [any_kernel.finish(cell)["status"] for cell in cells] == ["ok"] * 3
+    assert any_kernel.printed(cells[2]) == "shipped\n"
+    assert WIDGET not in any_kernel.shown(cells[0])
+    assert "data:image/svg+xml" in any_kernel.shown(cells[0])["text/html"]
+
+
+def test_a_rejection_stops_run_all_with_one_line(any_kernel):
+    first, second = any_kernel.send(f"%%tagma r\n{GATED}"), any_kernel.send("print('ran')")
+    any_kernel.click(any_kernel.widget(first), "rejected", comment="not today")
+    (line,) = any_kernel.finish(first)["traceback"]
+    assert "`ship` was blocked" in line and "not today" in line
+    assert any_kernel.finish(second)["status"] == "aborted"
+    time.sleep(0.1)
+    assert any_kernel.run("print(r['ship'].status)") == "blocked\n"
+
+
+def test_interrupt_ends_the_whole_tree_and_the_next_cell_works(any_kernel):
+    (any_kernel.folder / "pids").unlink(missing_ok=True)
+    cell = any_kernel.send(f"%%tagma r --no-raise\ntasks:\n- id: a\n  command: |\n    {FAMILY}")
+    pids = pids_in(any_kernel.folder / "pids", FAMILY_SIZE)
+    any_kernel.manager.interrupt_kernel()
+    assert "interrupted" in any_kernel.finish(cell)["evalue"]
+    assert not any(map(is_alive, pids))
+    time.sleep(0.1)
+    assert any_kernel.run("print(r.status, r.abort_reason, r['a'].status)") == "aborted external cancelled\n"
+
+
+@pytest.mark.parametrize("wait", ["await r", "r.wait()"])
+def test_clicks_arrive_while_a_later_cell_waits_for_a_background_run(any_kernel, wait):
+    cell = any_kernel.send(f"%%tagma r --background\n{GATED}")
+    assert any_kernel.finish(cell)["status"] == "ok"
+    waiting = any_kernel.send(f"print('waiting', flush=True)\n{wait}\nprint(r.status)")
+    after = any_kernel.send("print('after')")
+    any_kernel.until(lambda: any_kernel.printed(waiting))
+    time.sleep(0.3)
+    any_kernel.click(any_kernel.widget(cell))
+    any_kernel.finish(after)
+    assert (any_kernel.printed(waiting), any_kernel.printed(after)) == ("waiting\nsuccess\n", "after\n")
+
+
+@pytest.mark.parametrize("outer", ["%%time", "%%capture --no-display"])
+def test_it_works_inside_other_magics(any_kernel, outer):
+    cell = any_kernel.send(f"{outer}\n%%tagma r\n{GATED}")
+    any_kernel.click(any_kernel.widget(cell))
+    assert any_kernel.finish(cell)["status"] == "ok"
+    assert any_kernel.run("print(r.status)") == "success\n"
+
+
+def test_with_nobody_to_click_a_gate_suspends_after_the_other_branches(any_kernel):
+    reply = any_kernel.error(f"%%tagma r\n{GATED}\n- {{id: other, command: sleep 0.2}}", attended=False)
+    assert "--approve ship" in reply["evalue"]
+    assert any_kernel.run("print(r.status, r['ship'].status, r['other'].status)") == "suspended waiting success\n"
+    any_kernel.run(f"%%tagma r --approve ship\n{GATED}", attended=False)
+
+
+def test_a_background_run_goes_on_under_a_busy_cell(any_kernel):
+    any_kernel.run(
+        "%%tagma r --background\ntasks:\n- {id: a, command: sleep 0.1}\n- {id: b, command: echo b, depends_on: a}"
+    )
+    assert any_kernel.run("while r.status == 'running': pass\nprint(r['b'].value)") == "b\n"
+
+
+def test_timeouts_and_functions_work(any_kernel):
+    any_kernel.run("import asyncio\nasync def slow(): await asyncio.sleep(60)\ndef talk(): print('inside'); return 1")
+    printed = any_kernel.run(
+        "%%tagma r --no-raise\ntasks:\n- {id: a, python: slow, timeout: 100ms}\n- {id: b, python: talk}"
+    )
+    assert printed == ""
+    assert any_kernel.run("print(r['a'].status, repr(r['b'].stdout))") == "timeout 'inside\\n'\n"
+
+
+@pytest.mark.parametrize("end", ["restart", "kill"])
+def test_no_process_outlives_the_kernel(tmp_path_factory, end):
+    with running_kernel(tmp_path_factory.mktemp("k")) as kernel:
+        pid = int(kernel.run("import os; print(os.getpid())"))
+        kernel.send(f"%%tagma\ntasks:\n- id: a\n  command: |\n    {FAMILY}")
+        pids = pids_in(kernel.folder / "pids", FAMILY_SIZE)
+        kernel.manager.restart_kernel() if end == "restart" else os.kill(pid, signal.SIGKILL)
+        assert until(lambda: not any(map(is_alive, pids)))
