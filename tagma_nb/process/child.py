@@ -49,7 +49,8 @@ class Family:
         self._mark = f"{secrets.token_hex(8)}:"
         self._serials = itertools.count()
         self._is_watched = False
-        self._leftovers: set[int] = set()
+        self._leaders: set[int] = set()
+        """The children that are running, or that left something running."""
 
     async def run(
         self, argv: Sequence[str], *, cwd: str, env: Mapping[str, str], stdin: str | None, stdout: str, stderr: str
@@ -71,6 +72,7 @@ class Family:
         finally:
             for descriptor in descriptors:
                 os.close(descriptor)
+        self._leaders.add(process.pid)
         guardian.watch(str(process.pid))
         try:
             await _exit_of(process)
@@ -78,10 +80,9 @@ class Family:
             await wait_out(in_thread(self._end, process, mark))
             raise
         finally:
-            if _has_members(process.pid):
-                self._leftovers.add(process.pid)
-            else:
-                guardian.forget(str(process.pid))
+            asyncio.get_running_loop().call_soon(
+                self._forget_if_alone, process.pid
+            )  # Once the next child is on its way.
         return process.returncode if process.returncode >= 0 else 128 - process.returncode
 
     async def close(self, *, sweep: bool) -> None:
@@ -89,10 +90,18 @@ class Family:
         if not self._is_watched:
             return
         try:
-            if self._leftovers or sweep:
+            await asyncio.sleep(0)
+            if self._leaders or sweep:
                 await wait_out(in_thread(self._end_leftovers))
         finally:
-            guardian.forget(self._mark, *map(str, self._leftovers))
+            guardian.forget(self._mark, *map(str, self._leaders))
+
+    def _forget_if_alone(self, leader: int) -> None:
+        try:
+            os.killpg(leader, 0)
+        except (AttributeError, OSError):
+            self._leaders.discard(leader)
+            guardian.forget(str(leader))
 
     def _end(self, process: "subprocess.Popen[bytes]", mark: str) -> None:
         end_tree([process.pid], (mark,), self.grace)
@@ -102,7 +111,7 @@ class Family:
         import psutil
 
         # These leaders were reaped. A process that has one's number now is a stranger, and so is its session.
-        end_tree([leader for leader in self._leftovers if not psutil.pid_exists(leader)], (self._mark,), self.grace)
+        end_tree([leader for leader in self._leaders if not psutil.pid_exists(leader)], (self._mark,), self.grace)
 
 
 def _start(
@@ -138,14 +147,10 @@ async def _exit_of(process: "subprocess.Popen[bytes]") -> None:
         loop.add_reader(descriptor, settle, exited, None)
         await exited
     finally:
-        loop.remove_reader(descriptor)
-        os.close(descriptor)
+        loop.call_soon(_let_go, loop, descriptor)
     process.wait()
 
 
-def _has_members(group: int) -> bool:
-    try:
-        os.killpg(group, 0)
-    except (AttributeError, OSError):
-        return False
-    return True
+def _let_go(loop: asyncio.AbstractEventLoop, descriptor: int) -> None:
+    loop.remove_reader(descriptor)
+    os.close(descriptor)

@@ -82,11 +82,25 @@ class RunFolder:
         self._serials = itertools.count(
             len(os.listdir(self.path)) * 10**6 if (self.path / "pipeline.log").exists() else 1
         )
+        self._blank: str | None = None
         self._prefix = f"{self.path}{os.sep}"
 
     def new_stem(self, label: str) -> str:
         """A path for one piece of work's files. The number keeps apart labels that differ only in case or at length."""
         return f"{self._prefix}{label[:48].replace('/', '~')}.{next(self._serials)}"
+
+    def take_blank(self) -> str:
+        """The stem of two empty files, `.stdout` and `.stderr`; they may have been made in advance."""
+        stem, self._blank = self._blank or self.new_stem("task"), None
+        return stem
+
+    def make_blank(self) -> None:
+        """Making files is slow next to a short command, so the next one's are made while this one runs."""
+        if self._blank is None:
+            self._blank = self.new_stem("task")
+            with contextlib.suppress(OSError):  # The command that takes them meets the same error, and reports it.
+                for name in ("stdout", "stderr"):
+                    os.close(os.open(f"{self._blank}.{name}", os.O_WRONLY | os.O_CREAT, 0o600))
 
     def keeper(self) -> object:
         """While this object lives, the folder is not pruned."""

@@ -52,6 +52,11 @@ class Stream:
             if self._size <= KEPT:
                 self._text = self.text()
 
+    def rename(self, path: str) -> None:
+        with contextlib.suppress(OSError):  # Windows refuses while a leftover process holds the file.
+            os.rename(self.path, path)
+            self.path = path
+
     def text(self) -> str:
         """All of it."""
         return self._text if self._text is not None else self._read(0, self.size)
