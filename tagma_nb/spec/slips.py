@@ -9,7 +9,7 @@ _INVISIBLE = "\t\u00a0\u1680\u2000-\u200d\u202f\u205f\u2060\u3000\ufeff"
 _INVISIBLE_IN_LAYOUT = re.compile(rf"^[ -]*(?:[\w-]+:(?!\t))?([{_INVISIBLE}])[ {_INVISIBLE}]*", re.MULTILINE)
 _KEY_AND_VALUE = re.compile(r"(?P<head> *(?:- +)*(?:[\w-]+: +|- +))(?P<value>\S.*?)(?P<comment> +#(?: .*)?)? *")
 _MISSING_SPACE = re.compile(r"( *(?:- +)*[\w-]+:(?=[^\s/])| *-(?=[^\W\d][\w-]*:))(.*)")
-_CURLY_QUOTES = re.compile(r"^[ -]*(?:command|shell|check|when|route): +[“”‘’]", re.MULTILINE)
+_PASTED_CODE = re.compile(r"""^[ -]*(?:command|shell|check|when|route): +(?:[“”‘’]|[^'"\n#]*\u00a0)""", re.MULTILINE)
 _SPECIAL_FIRST = "{[*&!%@`,|>"
 
 
@@ -46,13 +46,16 @@ def invisible_character(line: str) -> Slip | None:
     return Slip(f"{name} stands in column {match.start(1) + 1}, where YAML takes only ordinary spaces.", mended)
 
 
-def curly_quote_offsets(text: str) -> list[int]:
-    return [] if text.isascii() else [match.start() for match in _CURLY_QUOTES.finditer(text)]
+def pasted_code_offsets(text: str) -> list[int]:
+    return [] if text.isascii() else [match.start() for match in _PASTED_CODE.finditer(text)]
 
 
-def curly_quotes(line: str) -> Slip:
-    straight = line.translate(str.maketrans("“”‘’", "\"\"''"))
-    return Slip("these quotes are curly, as slides and word processors make them.", straight)
+def pasted_code(line: str) -> Slip:
+    """Slides and web pages change characters in ways that a shell does not forgive."""
+    plain = line.translate(str.maketrans("“”‘’\u00a0", "\"\"'' "))
+    if "\u00a0" in line:
+        return Slip("a no-break space (U+00A0) stands here, and it does not separate words.", plain)
+    return Slip("these quotes are curly, as slides and word processors make them.", plain)
 
 
 def cutting_hash(line: str, column: int) -> Slip:

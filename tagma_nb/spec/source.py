@@ -67,7 +67,7 @@ class Source:
                 self._report(problems, self._index(again), f"`{key}` is already set on line {earlier}. Keep one.")
             if stop is None:
                 return document
-            if not found:
+            if not found and (stop.final or not problems.found):  # Otherwise our own mending may be the cause.
                 offset = stop.began if "expected ':'" in stop.message else stop.offset
                 self._report(problems, min(self._index(offset), len(lines) - 1), _explain(stop))
             break
@@ -126,8 +126,8 @@ class Source:
         for offset in findings.cut_by_hash:
             index = self._index(offset)
             yield index, slips.cutting_hash(lines[index], offset - self._line_starts[index])
-        for index in map(self._index, filter(in_layout, slips.curly_quote_offsets(self.text))):
-            yield index, slips.curly_quotes(lines[index])
+        for index in map(self._index, filter(in_layout, slips.pasted_code_offsets(self.text))):
+            yield index, slips.pasted_code(lines[index])
         for index in map(self._index, filter(in_layout, slips.invisible_offsets(self.text))):
             if (stop or lines[index].strip()) and (slip := slips.invisible_character(lines[index])):
                 yield index, slip
@@ -138,6 +138,12 @@ class Source:
             return
         at, began = (min(self._index(offset), len(lines) - 1) for offset in (stop.offset, stop.began))
         suspects = (began, at) if "flow" in stop.message or "quoted" in stop.message else (at, began)
+        if lines[at].lstrip().startswith("```"):
+            yield (
+                at,
+                slips.Slip("this is a Markdown fence, copied along with the pipeline. Delete the fence lines.", ""),
+            )
+            return
         for index in (max(at - 1, 0), at, began):
             if slip := slips.missing_space(lines[index]):
                 yield index, slip

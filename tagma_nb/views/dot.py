@@ -58,7 +58,7 @@ def to_dot(spec: Spec) -> str:
     for edge, label in lap_captions(spec, None).items():
         sender, head = edge.split("-")
         # Written forwards and drawn backwards, so that it does not disturb the order of the tasks.
-        graph.edge(f"n{head}:n", f"n{sender}:n", label, dir="back", style="dashed", weight="0", id=f"back{edge}")
+        graph.edge(f"n{head}:s", f"n{sender}:s", label, dir="back", style="dashed", weight="0", id=f"back{edge}")
     return str(graph.source)
 
 

@@ -21,6 +21,7 @@ SAMPLE = "name: café\ntasks:\n  - id: a\n    command: |\n      echo one\n      
         ('    command: "echo hi', "never closed", 'command: "echo hi"'),
         ('    command: "dir C:\\Users"', "backslash", "command: 'dir C:\\Users'"),
         ("    command: “echo hi”", "curly", 'command: "echo hi"'),
+        ("    command: echo\u00a0hi", "no-break space", "command: echo hi"),
         ("    command:ls", "needs a space", "command: ls"),
         ("\tcommand: ls", "a tab", "command: ls"),
         ("\u00a0\u00a0\u00a0\u00a0command: ls", "no-break space", "command: ls"),
@@ -57,6 +58,7 @@ def test_a_slip_gets_its_line_its_cause_and_the_mended_line(refusal, line, cause
         ("- id: a\n  command: ls", 1, "`tasks:`"),
         ("tasks: [{id: a, command: ls}]\n---\nname: x", 3, "second YAML document"),
         ("name: é\ntasks:\n  - {id: a, command: l\x07s}", 3, "U+0007"),
+        ("```yaml\ntasks: [{id: a, command: ls}]\n```", 1, "Markdown fence"),
         ("", 1, "no pipeline"),
     ],
 )
