@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import re
 import warnings
 from collections.abc import Callable, Generator, Iterator, Mapping
@@ -30,6 +31,7 @@ class Run:
         self.runner = runner
         self.spec = runner.root.spec
         self.state = runner.state
+        self.state.chat_with = functools.cache(self._chat_with)
 
     @property
     def id(self) -> str:
@@ -164,6 +166,15 @@ class Run:
         from ..views.static import run_bundle, wait_for_layout
 
         return run_bundle(self.spec, self.state, wait_for_layout(self.spec), self.advice())
+
+    def _chat_with(self, state: TaskState) -> object:
+        from .chat import Chat
+
+        plan = self.runner.root.plan
+        *outer, own = (plan_id.partition("[")[0] for plan_id in state.id.split("/"))
+        for task_id in outer:
+            plan = plan.tasks[plan.spec.find(task_id).index].child or plan
+        return Chat(plan.spec, plan.spec.find(own), state, dict(self.runner.root.outside))
 
     def _decide(self, ref: str, outcome: Outcome, comment: str | None, value: Any = None) -> bool:
         task, gates = self[ref], self.runner.gates

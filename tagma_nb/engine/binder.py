@@ -2,18 +2,22 @@
 
 import builtins
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from ..plugins import AsksModel, Request, has_handler
 from ..plugins.registry import CATALOG, METHODS, get_handler
 from ..spec.load import plugin_refs, written_at
 from ..spec.models import PluginRef
 from ..spec.names import Names, Origin, Unresolved, matching_key, not_upstream, python_name
-from ..spec.problems import Problems, Where, nearest
+from ..spec.problems import Problems, Where, did_you_mean, nearest
 from ..spec.resolved import Task
 from ..spec.text import Expression, Template, referring_texts
 from ..spec.validation import validate
+from .equipment import find_servers, find_skill
 from .functions import Function, find_function
-from .plan import CONSTANTS, Plan, Plugin, TaskPlan, request_for
+from .plan import CONSTANTS, Plan, Plugin, TaskPlan, asking
 
 _PLAIN_KEYS = frozenset({"id", "name", "command", "python", "depends_on", "timeout"})
 
@@ -30,9 +34,9 @@ class Binder:
         self._names = Names(plan.spec)
         self._given = {python_name(name) for name in given}
         self._inputs = self._given | {python_name(name) for name in plan.spec.config.inputs or ()}
-        self._plugins: dict[int, Plugin] = {}
+        self._plugins: dict[int, tuple[PluginRef, Plugin]] = {}
         self._functions: dict[str, Function] = {}
-        self._drivers_checked: set[tuple[int, int]] = set()
+        self._requests: dict[int, tuple[Request, tuple[Path, ...]]] = {}
 
     def bind(self) -> None:
         self._bind_pipeline_inputs()
@@ -195,14 +199,19 @@ class Binder:
                 message = f"`{reference}` has no parameter `{name}`. Did you mean `{meant}`?"
                 self.problems.add((*task.where, "inputs", name), message)
 
-    def _bind_plugin(
-        self, task: Task, plan: TaskPlan, where: Where, ref: PluginRef, origins: dict[str, Origin]
-    ) -> None:
+    def _plugin(self, where: Where, ref: PluginRef) -> Plugin:
         if id(ref) not in self._plugins:
             handler, model = get_handler(ref.category, ref.type), CATALOG.options_of(ref.category, ref.type)
             options = validate(model, ref.options, where, self.problems) if model else ref.options
-            self._plugins[id(ref)] = Plugin(ref.type, handler, getattr(handler, METHODS[ref.category]), options)
-        plugin = self._plugins[id(ref)]
+            self._plugins[id(ref)] = ref, Plugin(ref.type, handler, getattr(handler, METHODS[ref.category]), options)
+        return self._plugins[id(ref)][1]
+
+    def _bind_plugin(
+        self, task: Task, plan: TaskPlan, where: Where, ref: PluginRef, origins: dict[str, Origin]
+    ) -> None:
+        plugin = self._plugin(where, ref)
+        if isinstance(plugin.options, AsksModel):
+            self._bind_asked(task, plan, where, plugin.options)
         texts = referring_texts(plugin.options)
         if ref.category == "completions":
             plan.completions += (plugin,)
@@ -216,13 +225,37 @@ class Binder:
             plan.middlewares += (plugin,)
         else:
             plan.driver = plugin
-            self._check_driver(task, plugin, where)
+            if id(task.settings) not in self._requests:
+                self._requests[id(task.settings)] = self._equip(task)
+                self._check_driver(task, plugin, self._requests[id(task.settings)][0], where)
+            plan.request, plan.skills = self._requests[id(task.settings)]
 
-    def _check_driver(self, task: Task, driver: Plugin, where: Where) -> None:
-        key = id(driver), id(task.settings)
-        if key in self._drivers_checked or driver.options is None or not hasattr(driver.handler, "lacks"):
+    def _bind_asked(self, task: Task, plan: TaskPlan, where: Where, options: AsksModel) -> None:
+        ref = options.driver_ref() or task.settings.driver
+        assert ref
+        if not has_handler("drivers", ref.type):
+            self.problems.add(
+                where, f"no driver is called `{ref.type}`.{did_you_mean(ref.type, CATALOG.names('drivers'))}"
+            )
             return
-        self._drivers_checked.add(key)
-        environment = {**self._environment, **(task.settings.env or {})}
-        if lacking := driver.handler.lacks(driver.options, request_for(task, ""), environment):
+        plan.asked = {**plan.asked, id(options): self._plugin(where, ref)}
+        self._check_driver(task, plan.asked[id(options)], asking(task, options), where)
+
+    def _equip(self, task: Task) -> tuple[Request, tuple[Path, ...]]:
+        settings, workdir = task.settings, self._spec.workdir
+        assert settings.permissions
+        request, key = Request("", settings.model, settings.reasoning_effort, settings.permissions), "mcp"
+        try:
+            request, key = replace(request, mcp=find_servers(settings, workdir, self._environment_of(task))), "skills"
+            return request, tuple(find_skill(name, workdir) for name in settings.skills or ())
+        except Unresolved as error:
+            self.problems.add(written_at(self._spec, task, key), str(error))
+            return request, ()
+
+    def _check_driver(self, task: Task, driver: Plugin, request: Request, where: Where) -> None:
+        can_tell = driver.options is not None and hasattr(driver.handler, "lacks")
+        if can_tell and (lacking := driver.handler.lacks(driver.options, request, self._environment_of(task))):
             self.problems.add(where, f"{lacking} To try the pipeline meanwhile, set `driver: scripted`.")
+
+    def _environment_of(self, task: Task) -> dict[str, str]:
+        return {**self._environment, **(task.settings.env or {})}

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 
 class Sink(Protocol):
-    def print_to(self, stream: str, text: str) -> None: ...
+    def write(self, text: str, stream: str) -> None: ...
 
     def display(self, bundle: Mapping[str, Any]) -> None: ...
 
@@ -72,7 +72,7 @@ def _writer(name: str) -> Callable[[Sink, str], int]:
     def write(sink: Sink, text: str) -> int:
         if not isinstance(text, str):  # Libraries probe with bytes to learn what kind of stream this is.
             raise TypeError(f"write() argument must be str, not {type(text).__name__}")
-        sink.print_to(name, text)
+        sink.write(text, name)
         return len(text)
 
     return write

@@ -20,6 +20,15 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
+class Conversation(Struct, frozen=True, omit_defaults=True):
+    """An agent's session. Only the same driver, in the same folder, can carry it on."""
+
+    driver: str
+    folder: str
+    session_id: str | None = None
+    spent: Usage = Usage()
+
+
 class _Event(Struct, frozen=True, omit_defaults=True, tag_field="type", gc=False):
     type: ClassVar[str]
     run_id: str
@@ -43,7 +52,8 @@ class TaskUpdate(_Event, frozen=True, tag="task_update"):
     stdout_path: str | None = None
     stderr_path: str | None = None
     normalized_output: str | None = None
-    session_id: str | None = None
+    conversation: Conversation | None = None
+    tool_calls: tuple[str, ...] = ()
     usage: Usage | None = None
     detail: str | None = None
     """The command or prompt with its values filled in, if that differs from what was written."""
@@ -56,6 +66,10 @@ class TaskUpdate(_Event, frozen=True, tag="task_update"):
     resolved_driver: str | None = None
     resolved_model: str | None = None
     resolved_permissions: dict[str, bool] | None = None
+
+    @property
+    def session_id(self) -> str | None:
+        return self.conversation.session_id if self.conversation else None
 
     @property
     def duration_ms(self) -> float | None:

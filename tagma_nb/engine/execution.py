@@ -10,7 +10,7 @@ from ..process import settle, wait_out
 from ..spec.durations import format_duration
 from ..spec.resolved import Task
 from . import life
-from .events import LapStart, RunEnd, RunStart, TaskExpand, TaskReady, TaskRetry, TaskUpdate, now
+from .events import Conversation, LapStart, RunEnd, RunStart, TaskExpand, TaskReady, TaskRetry, TaskUpdate, now
 from .feedback import SentBack
 from .hooks import Hooks
 from .instructions import (
@@ -39,13 +39,15 @@ from .status import FAILURES, AbortReason, RunStatus, Status
 if TYPE_CHECKING:
     from .runner import Runner
 
+_COST_GRACE = 0.25
 _Key = tuple[int, int | None]
 
 
 class Execution:
     failure_to_repair: str | None = None
     """What went wrong when the `uses` task around this pipeline was last tried."""
-    sessions_to_repair: Mapping[str, str] = {}
+    conversations: Mapping[str, Conversation] = {}
+    """Those that its prompts carry on, by step."""
 
     def __init__(self, runner: "Runner", plan: Plan, outside: Mapping[str, Any], parent: Job | None = None) -> None:
         self.runner = runner
@@ -69,6 +71,7 @@ class Execution:
         self._has_lent_place = False
         self._place_regained: asyncio.Future[None] | None = None
         self._fault: str | None = None
+        self._cost = 0.0
 
     @property
     def status_of_stopped(self) -> Status:
@@ -101,6 +104,21 @@ class Execution:
         """Stop all work and decide nothing more: a resume takes it from here."""
         self._cancel(why)
         self._lanes.finish()
+
+    def spend(self, dollars: float) -> None:
+        self._cost += dollars
+        if dollars and self.spec.config.max_cost_usd:
+            # A driver that is just returning keeps the answer that it paid for; one that goes on is stopped.
+            self.runner.call_soon(self.runner.loop.call_later, _COST_GRACE, self._check_cost)
+        if self._parent:
+            self._parent.execution.spend(dollars)
+
+    def _check_cost(self) -> None:
+        limit = self.spec.config.max_cost_usd
+        if limit and self._cost >= limit:
+            self.abort(AbortReason.COST, f"the run has cost ${self._cost:.4f}, and `max_cost_usd` is {limit:g}")
+        if self._parent:
+            self._parent.execution._check_cost()
 
     def hurry(self) -> None:
         """Stop even the hooks that an abort lets finish."""
@@ -254,6 +272,8 @@ class Execution:
     async def _attempt(self, start: Start) -> list[Instruction]:
         job = self._job(*start)
         await life.guarded(job, life.attempt(job))
+        if job.result.usage:
+            self._check_cost()
         return self.scheduler.ended(start.task, start.item, life.conclude(job, job.attempt))
 
     async def _back_off(self, back_off: BackOff) -> list[Instruction]:

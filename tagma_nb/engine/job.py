@@ -4,11 +4,12 @@ import asyncio
 import contextlib
 import os
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..approvals import Decision
-from ..plugins import Finished, TaskError, TriggerTimeoutError, Usage
+from ..plugins import AsksModel, Finished, Reply, Request, TaskError, TriggerTimeoutError, Usage
 from ..process import StartError, shell_argv, wait_out
 from ..spec.durations import format_duration
 from ..spec.fields import CommandForms
@@ -21,7 +22,7 @@ from .commands import to_argv, to_display
 from .events import TaskUpdate, now
 from .foreign import call_plugin, within
 from .outputs import read_outputs
-from .plan import Plugin
+from .plan import Plugin, asking
 from .rendering import shorten
 from .results import Result
 from .scope import Scope
@@ -97,8 +98,40 @@ class Job:
     def path(self, path: str) -> Path:
         return self._confined(self.scope.fill(path))
 
-    def write(self, text: str) -> None:
-        self.stream("stdout").write(text)
+    @property
+    def log_dir(self) -> Path:
+        return self.runner.folder.path
+
+    def new_file(self, text: str, suffix: str) -> Path:
+        file = Stream(self.runner.folder.new_stem(self.task_id) + suffix)
+        file.write(text)
+        file.end()
+        return Path(file.path)
+
+    def write(self, text: str, stream: str = "stdout") -> None:
+        if text:
+            self.stream(stream).write(text)
+
+    def mask(self, text: str) -> str:
+        return self.runner.mask(text)
+
+    def note_tool_call(self, tool: str) -> None:
+        self.result.tool_calls += (tool,)
+
+    async def ask_model(self, options: AsksModel, prompt: str) -> str:
+        driver = self.plan.asked[id(options)]
+        request = replace(
+            asking(self.task, options), prompt=prompt, call=self.runner.count_call(self, str(id(options)))
+        )
+        return (
+            await self.call_driver(driver, request)
+        ).text  # The task's output has ended, so this adds nothing to it.
+
+    async def call_driver(self, driver: Plugin, request: Request) -> Reply:
+        reply = await call_plugin(driver.call, (driver.options, request, self), self.patience)
+        if not isinstance(reply, str | Reply):
+            raise TaskError(f"the driver `{driver.name}` must return text or a Reply, not a {type(reply).__name__}")
+        return Reply(reply) if isinstance(reply, str) else reply
 
     def tail(self, stream: Stream) -> str:
         return stream.tail(KEPT, self.runner.mask)
@@ -107,7 +140,9 @@ class Job:
         self.runner.call_soon(self.runner.log, level, self.task_id, message)
 
     def add_usage(self, usage: Usage) -> None:
-        self.result.usage = (self.result.usage or Usage()) + usage
+        if usage:
+            self.result.usage = (self.result.usage or Usage()) + usage
+            self.execution.spend(usage.cost_usd or 0)
 
     async def approval(
         self, message: str, *, timeout: float = 0, metadata: Mapping[str, Any] | None = None
@@ -124,19 +159,18 @@ class Job:
     ) -> Finished:
         stem = self.runner.folder.new_stem(self.task_id)
         stdout, stderr = Stream(f"{stem}.out"), Stream(f"{stem}.err")
-        given = Stream(f"{stem}.in") if isinstance(stdin, str) else stdin
-        if isinstance(stdin, str) and given:
-            given.write(stdin)
-            given.end()
+        given = (
+            str(self.new_file(stdin, ".in")) if isinstance(stdin, str) else stdin.path if stdin and stdin.size else None
+        )
         try:
-            running = self.spawn(command, stdout, stderr, given.path if given and given.size else None, env)
+            running = self.spawn(command, stdout, stderr, given, env)
             return Finished(await (_follow(running, stdout, on_line) if on_line else running), stdout, stderr)
         finally:
             stdout.end()
             stderr.end()
-            if isinstance(stdin, str):
+            if given and isinstance(stdin, str):
                 with contextlib.suppress(OSError):
-                    os.remove(f"{stem}.in")
+                    os.remove(given)
 
     async def spawn(
         self,
@@ -172,9 +206,6 @@ class Job:
             if self.result.finished_at:
                 stream.end()
         return stream
-
-    def print_to(self, stream: str, text: str) -> None:
-        self.stream(stream).write(text)
 
     def display(self, bundle: Mapping[str, Any]) -> None:
         if not self.result.finished_at:
@@ -249,7 +280,8 @@ class Job:
             result.started_at,
             result.finished_at,
             exit_code=result.exit_code,
-            session_id=result.session_id,
+            conversation=result.conversation,
+            tool_calls=result.tool_calls,
             usage=result.usage,
             inputs=result.inputs,
             **fields,

@@ -65,7 +65,7 @@ class Lanes:
 
     def cancel(self, *, hooks_too: bool = False) -> None:
         for lane, is_hook in self._in_work.items():
-            if hooks_too or not is_hook:
+            if (hooks_too or not is_hook) and lane is not asyncio.current_task():
                 lane.cancel()
 
     async def cancellable(self, work: Coroutine[Any, Any, T], *, is_hook: bool = False) -> T | None:

@@ -20,7 +20,6 @@ from .instructions import Ending
 from .job import Job
 from .kinds import KINDS
 from .rendering import describe, is_table
-from .results import Result
 from .scope import Scope
 from .status import FAILURES, RECOVERABLE, VERBS, AbortReason, Status
 
@@ -48,8 +47,8 @@ async def attempt(job: Job) -> None:
         job.scope.own_input(name)
     job.begin()
     await KINDS[job.task.kind](job)
-    _end_streams(job.result, "stdout")
     if job.plan.completions:
+        job.stream("stdout").end()
         await _check(job)
     job.outputs()
     job.result.status = Status.SUCCESS
@@ -81,10 +80,11 @@ def conclude(job: Job, attempt: int) -> Ending:
     """Close the job's result, and see whether it sends the run back or along a route."""
     result, task = job.result, job.task
     result.finished_at = now()
-    _end_streams(result, "stdout", "stderr")
     for stream in (result.stdout, result.stderr):
-        if stream and stream.size > KEPT:
-            stream.keeper = job.runner.folder.keeper()
+        if stream:
+            stream.end()
+            if stream.size > KEPT:
+                stream.keeper = job.runner.folder.keeper()
     ending = Ending(result.status, attempt)
     if (
         job.item is not None
@@ -124,12 +124,6 @@ async def guarded(job: Job, work: Coroutine[Any, Any, None]) -> None:
         result.exception = error
         job.log("debug", "".join(traceback.format_exception(error)))
         result.end(Status.FAILED, f"{type(error).__name__}: {error}")
-
-
-def _end_streams(result: Result, *names: str) -> None:
-    for name in names:
-        if stream := getattr(result, name):
-            stream.end()
 
 
 def _list_items(job: Job, for_each: list[Any] | Expression) -> list[Any]:

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..plugins import Request
+from ..plugins import AsksModel, Permissions, Request
 from ..spec.durations import parse_duration
 from ..spec.names import Origin, python_name
 from ..spec.resolved import Spec, Task
@@ -45,6 +46,11 @@ class TaskPlan:
     driver: Plugin | None = None
     completions: tuple[Plugin, ...] = ()
     middlewares: tuple[Plugin, ...] = ()
+    asked: Mapping[int, Plugin] = _NONE
+    """The driver that each of its plugins asks, by the id of that plugin's options."""
+    request: Request | None = None
+    """All but the prompt and the session."""
+    skills: tuple[Path, ...] = ()
     child: "Plan | None" = None
 
 
@@ -85,7 +91,7 @@ class Plan:
         return values
 
 
-def request_for(task: Task, prompt: str, session_id: str | None = None, call: int = 1) -> Request:
-    settings = task.settings
-    assert settings.permissions
-    return Request(prompt, settings.model, settings.reasoning_effort, settings.permissions, session_id, call)
+def asking(task: Task, options: AsksModel) -> Request:
+    """The request of a plugin that asks a model."""
+    model = options.model or (None if options.driver_ref() else task.settings.model)
+    return Request("", model, permissions=Permissions.model_construct(read=False))

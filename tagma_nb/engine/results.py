@@ -6,6 +6,7 @@ from typing import Any
 
 from ..plugins import Usage
 from ..store.streams import Stream
+from .events import Conversation
 from .rendering import as_text
 from .status import Status
 
@@ -27,9 +28,8 @@ class Result:
     stdout: Stream | None = None
     stderr: Stream | None = None
     normalized_output: str | None = None
-    session_id: str | None = None
-    conversation: str | None = None
-    """The driver and folder that the session belongs to."""
+    conversation: Conversation | None = None
+    tool_calls: tuple[str, ...] = ()
     usage: Usage | None = None
     exception: BaseException | None = None
     displays: tuple[Mapping[str, Any], ...] = ()

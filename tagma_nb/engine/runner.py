@@ -77,7 +77,7 @@ class Runner:
         self._is_attended = options.attended
         self._is_idle = False
         self._was_stopped = False
-        self._calls: Counter[Any] = Counter()
+        self.calls: Counter[str] = Counter()
         self._outbox: list[Event] = []
         self._lines: list[Event] = []
 
@@ -129,9 +129,10 @@ class Runner:
         if is_idle and not self._is_attended:
             self.loop.call_soon(self._suspend)
 
-    def count_call(self, job: Job) -> int:
-        self._calls[job.execution.states[job.task.index].id] += 1
-        return self._calls[job.execution.states[job.task.index].id]
+    def count_call(self, job: Job, purpose: str = "") -> int:
+        key = job.execution.states[job.task.index].id + purpose
+        self.calls[key] += 1
+        return self.calls[key]
 
     def note_secrets(self, variables: dict[str, str]) -> dict[str, str]:
         self.mask.add(marked_as_secret(variables))
@@ -152,7 +153,9 @@ class Runner:
     async def _main(self) -> None:
         spec = self.root.spec
         end = RunEnd(self.id, RunStatus.ABORTED, AbortReason.EXTERNAL, "the run's event loop was closed")
-        pruning = in_thread(prune_logs, spec.workdir, self.options.max_log_runs)
+        pruning = in_thread(
+            prune_logs, spec.workdir, self.options.max_log_runs, "chat_" if self.id.startswith("chat_") else "run_"
+        )
         guard = asyncio.create_task(self._guard_disk())
         try:
             with self._ready_for_functions():
@@ -263,6 +266,9 @@ def _secrets(plan: Plan, outside: Mapping[str, Any], environment: Mapping[str, s
             found.update(
                 marked_as_secret(own), (own.get(name) or environment.get(name, "") for name in settings.secrets)
             )
+        for request in {id(task.request): task.request for task in each.tasks if task.request}.values():
+            for server in request.mcp.values():
+                found.update(marked_as_secret(server.env | server.headers))
         for task in each.spec.tasks:
             if task.config.inputs:
                 found.update(

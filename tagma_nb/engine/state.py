@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -43,9 +43,9 @@ class NoValue(TagmaError):
 class TaskState:
     """A task of a run, or an item or inner task of one, as it stands in its latest lap and attempt."""
 
-    __slots__ = ("_earlier", "counts", "id", "item_count", "mask", "parent", "parts", "result", "update")
+    __slots__ = ("_earlier", "counts", "id", "item_count", "owner", "parent", "parts", "result", "update")
 
-    def __init__(self, task_id: str, mask: Masker, parent: "TaskState | None" = None) -> None:
+    def __init__(self, task_id: str, owner: "RunState", parent: "TaskState | None" = None) -> None:
         self.id = task_id
         self.parent = parent
         self.update = _WAITING if parent else _IDLE
@@ -55,7 +55,16 @@ class TaskState:
         """The items that have begun, or the tasks inside a `uses`."""
         self.counts: Counter[Status] | None = None
         self._earlier: list[TaskState] | None = None
-        self.mask = mask
+        self.owner = owner
+
+    @property
+    def mask(self) -> Masker:
+        return self.owner.mask
+
+    def chat(self, message: str | None = None) -> Any:
+        """Carry on the agent's conversation, with the task's permissions: in a widget, or one `message` at a time."""
+        chat = self.owner.chat_with(self)
+        return chat if message is None else chat.send(message)
 
     @property
     def short_id(self) -> str:
@@ -123,6 +132,11 @@ class TaskState:
     @property
     def session_id(self) -> str | None:
         return self.update.session_id
+
+    @property
+    def tool_calls(self) -> list[str]:
+        """The names of the tools that its agent called, in order."""
+        return list(self.update.tool_calls)
 
     @property
     def started_at(self) -> datetime | None:
@@ -193,7 +207,7 @@ class TaskState:
         return other
 
     def archive(self, update: TaskUpdate) -> None:
-        past = TaskState(self.id, self.mask, self.parent)
+        past = TaskState(self.id, self.owner, self.parent)
         past.update, past.result = update, self.result
         past.item_count, past.parts, past.counts = self.item_count, self.parts, self.counts
         for each in past.walk():
@@ -219,6 +233,9 @@ class Summary(dict[str, int]):
 
 
 class RunState:
+    chat_with: Callable[[TaskState], Any]
+    """Set by the `Run` that holds this state."""
+
     def __init__(self, run_id: str, task_ids: Iterable[str], mask: Masker) -> None:
         self.run_id = run_id
         self.mask = mask
@@ -227,7 +244,7 @@ class RunState:
         self.reason: str | None = None
         self.started_at: datetime | None = None
         self.finished_at: datetime | None = None
-        self.tasks = {task_id: TaskState(task_id, mask) for task_id in task_ids}
+        self.tasks = {task_id: TaskState(task_id, self) for task_id in task_ids}
         self.steps = dict(self.tasks)
         """The tasks, and their items and inner tasks."""
         self.counts = Counter({Status.IDLE: len(self.tasks)})
@@ -325,5 +342,5 @@ class RunState:
 
     def _add_part(self, parent: TaskState, step_id: str) -> TaskState:
         assert parent.parts is not None
-        part = parent.parts[step_id] = self.steps[step_id] = TaskState(step_id, self.mask, parent)
+        part = parent.parts[step_id] = self.steps[step_id] = TaskState(step_id, self, parent)
         return part

@@ -6,6 +6,7 @@ from ..spec.models import Permissions
 from ..spec.text import Expression, Template
 from .forms import plugin_schema
 from .protocols import (
+    AsksModel,
     Completion,
     Context,
     Driver,
@@ -25,6 +26,7 @@ from .protocols import (
 from .registry import get_handler, has_handler, list_registered, load_plugins, register_plugin
 
 __all__ = [
+    "AsksModel",
     "Command",
     "Completion",
     "Context",

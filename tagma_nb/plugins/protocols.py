@@ -5,15 +5,17 @@ is a pydantic model, which is checked when a pipeline loads and handed to the me
 """
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from msgspec import Struct
+from pydantic import Field
 
 from ..approvals import Decision
-from ..spec.fields import CommandForms
-from ..spec.models import Permissions
+from ..spec.fields import CommandForms, Model
+from ..spec.models import Driver as DriverField
+from ..spec.models import DriverRef, McpServer, Permissions
 from ..spec.text import Expression, Template
 from ..store.logger import Level
 from ..store.streams import Stream
@@ -80,8 +82,21 @@ class Request:
     permissions: Permissions = Permissions.model_construct()  # noqa: RUF009
     session_id: str | None = None
     """A conversation of this driver's, in this folder, to fork and carry on."""
+    spent: Usage = Usage()  # noqa: RUF009
+    """What that conversation has used so far, for programs that report running totals."""
+    mcp: Mapping[str, McpServer] = field(default_factory=dict)
     call: int = 1
     """Which call of this task it is, counting laps, attempts and items."""
+
+
+class AsksModel(Model):
+    """The options of a plugin that calls `Context.ask_model`."""
+
+    driver: DriverField | None = Field(None, description="Who is asked. By default, the task's own driver.")
+    model: str | None = Field(None, description="By default the task's model, if it is also the task's driver.")
+
+    def driver_ref(self) -> DriverRef | None:
+        return self.driver
 
 
 class Reply(NamedTuple):
@@ -141,8 +156,22 @@ class Context(Protocol):
     def path(self, path: str) -> Path:
         """A path from the workdir. One that leaves the workdir fails the task."""
 
-    def write(self, text: str) -> None:
+    @property
+    def log_dir(self) -> Path: ...
+
+    def new_file(self, text: str, suffix: str) -> Path:
+        """A private file in `log_dir`."""
+
+    def write(self, text: str, stream: str = "stdout") -> None:
         """Add to the task's live output."""
+
+    def mask(self, text: str) -> str:
+        """The text without the run's secrets."""
+
+    def note_tool_call(self, tool: str) -> None: ...
+
+    async def ask_model(self, options: AsksModel, prompt: str) -> str:
+        """Ask the model that the plugin's options name. It is given no permissions."""
 
     def tail(self, stream: Stream) -> str:
         """The end of a stream, with secrets masked."""

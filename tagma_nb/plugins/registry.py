@@ -18,13 +18,20 @@ ENTRY_POINTS = "tagma_nb.plugins"
 
 # A built-in stands here as `module:class` until it is first wanted.
 _handlers: dict[Category, dict[str, Any]] = {
-    "drivers": {"opencode": "agents.opencode:OpenCode", "scripted": "scripted:Scripted"},
+    "drivers": {
+        "opencode": "agents.opencode:OpenCode",
+        "codex": "agents.codex:Codex",
+        "claude-code": "agents.claude:ClaudeCode",
+        "openai": "openai:OpenAI",
+        "scripted": "scripted:Scripted",
+    },
     "triggers": {"manual": "triggers:Manual", "file": "triggers:File", "directory": "triggers:Directory"},
     "completions": {
         "exit_code": "completions:ExitCode",
         "file_exists": "completions:FileExists",
         "output_check": "completions:OutputCheck",
         "python": "completions:Python",
+        "llm_judge": "judge:LlmJudge",
     },
     "middlewares": {"static_context": "middlewares:StaticContext"},
 }

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel
 
-from .models import Category, PipelineConfig, PluginRef, Settings
+from .models import Category, PipelineConfig, PluginRef
 from .names import check_bindings
 from .problems import PipelineError, Problems, Where, listing
 from .resolve import resolve
@@ -139,11 +139,17 @@ def plugin_refs(spec: Spec, task: Task) -> Iterator[tuple[Where, PluginRef]]:
 
 def written_at(spec: Spec, task: Task, key: str) -> Where:
     """The level from which the task has this setting."""
-    assert key in Settings.model_fields
+    return next(((*where, key) for where, level in _levels(spec, task) if key in level), task.where)
+
+
+def written_value(spec: Spec, task: Task, key: str) -> Any:
+    return next((level[key] for _, level in _levels(spec, task) if key in level), None)
+
+
+def _levels(spec: Spec, task: Task) -> Iterator[tuple[Where, Mapping[str, Any]]]:
+    """The task, its track and the pipeline, as they were written."""
     for where in (task.where, task.where[:-2], ()):
         level: Any = spec.raw
         for step in where:
             level = level[step] if isinstance(step, str) or isinstance(level, list) else level
-        if key in level:
-            return (*where, key)
-    return task.where
+        yield where, level

@@ -1,9 +1,9 @@
 """Every field of the language, declared once. Checks, the JSON Schema and the help all derive from these."""
 
 import re
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from .bindings import Input, Output
 from .fields import Command, Count, Duration, Flag, Id, Many, Model, Prose, Text, Variable, WorkdirPath
@@ -89,6 +89,23 @@ class Permissions(Model):
     execute: Flag = Field(False, description="The agent may run commands.")
 
 
+class McpServer(Model):
+    """As in `.mcp.json`. `${NAME}` stands for an environment variable."""
+
+    command: Text | None = Field(None, description="The program of a local server.")
+    args: Many[str] = Field((), description="Its arguments.")
+    env: dict[Variable, str] = Field({}, description="Its environment.")
+    url: Text | None = Field(None, description="The address of a remote server.")
+    headers: dict[str, str] = Field({}, description="Sent to it with each request.")
+    type: Literal["stdio", "http", "sse"] | None = Field(None, description="How it is spoken to.")
+
+    @model_validator(mode="after")
+    def _local_or_remote(self) -> Self:
+        if (self.command is None) == (self.url is None):
+            raise ValueError("an MCP server has either a `command` or a `url`.")
+        return self
+
+
 class Retry(Model):
     max_attempts: Count = Field(description="The most attempts, counting the first.")
     backoff: Duration = Field(0, description="The wait before the second attempt. It doubles each time.")
@@ -124,6 +141,10 @@ class Settings(Model):
     agent_profile: Text | None = Field(None, description="The role that the agent is told to take.")
     permissions: Permissions | None = Field(None, description="What an agent may do. By default it only reads.")
     middlewares: Many[Middleware] | None = Field(None, description="Add context to prompts. `[]` turns them off.")
+    mcp: Many[dict[Id, McpServer] | Id] | None = Field(
+        None, description="MCP servers: names from `.mcp.json`, or in place."
+    )
+    skills: Many[Text] | None = Field(None, description="Skills for prompts: folders with a SKILL.md, or their names.")
     cwd: WorkdirPath | None = Field(None, description="The folder to run in, from the workdir.")
     env: dict[Variable, Template] | None = Field(
         None, description="Environment variables. Each level adds to the last."
@@ -177,6 +198,7 @@ class PipelineConfig(Group):
     inputs: dict[Id, Input] | None = Field(None, description="Values that the caller sets, and their defaults.")
     timeout: Duration = Field(0, description="The time that the whole run may take.")
     max_concurrency: Count = Field(32, description="The most tasks that run at once.")
+    max_cost_usd: float | None = Field(None, gt=0, description="Abort once drivers have reported this cost.")
     hooks: Hooks | None = Field(None, description="Commands that run around the pipeline and its tasks.")
     plugins: Many[PluginName] = Field((), description="Python modules or entry points that register plugins.")
     requires: Requires | None = Field(None, description="Accepted for Tagma 0.7 files.")

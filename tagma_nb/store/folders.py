@@ -123,11 +123,11 @@ def is_owned(workdir: Path, run_id: str) -> bool:
     return _is_locked(workdir / ".tagma" / "logs" / run_id / _OWNER_LOCK)
 
 
-def prune_logs(workdir: Path, keep: int, spared: Container[str] = ()) -> None:
-    """Delete the oldest `run_*` folders until `keep` are left, passing over those in use. Zero keeps all."""
+def prune_logs(workdir: Path, keep: int, prefix: str, spared: Container[str] = ()) -> None:
+    """Delete the oldest folders with this prefix until `keep` are left, passing over those in use. Zero keeps all."""
     logs = workdir / ".tagma" / "logs"
     with contextlib.suppress(OSError):
-        for name in sorted(name for name in os.listdir(logs) if name.startswith("run_"))[: -keep or 0]:
+        for name in sorted(name for name in os.listdir(logs) if name.startswith(prefix))[: -keep or 0]:
             if name not in spared and not any(_is_locked(logs / name / lock) for lock in (_OWNER_LOCK, _READER_LOCK)):
                 shutil.rmtree(logs / name, ignore_errors=True)
 

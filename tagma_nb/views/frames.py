@@ -39,6 +39,7 @@ def outline(spec: Spec, state: RunState) -> dict[str, Any]:
             one_line(state.mask(task.config.name), 60) if task.config.name else 0,
             kind_of(task),
             task.dependencies,
+            int(task.kind == "prompt"),
         ]
         for task in spec.tasks
     ]

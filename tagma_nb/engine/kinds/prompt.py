@@ -2,27 +2,29 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
-from ...plugins import Prompt, Reply, TaskError
+from ...plugins import Prompt, TaskError, Usage
 from ...spec.bindings import Binding
 from ...spec.names import Origin
+from ..events import Conversation
 from ..feedback import account_of_failure
-from ..foreign import call_plugin
 from ..job import Job
-from ..plan import request_for
 from ..rendering import NotText, as_json, as_text, is_table
 
 _LONGEST_REPEATED = 200
 
 
-async def _prepare(job: Job) -> tuple[str, str | None]:
-    """The whole prompt, and the session to fork. This is done before the task's own clock starts."""
+async def _prepare(job: Job) -> tuple[str, Conversation | None]:
+    """The whole prompt, and the conversation to fork. This is done before the task's own clock starts."""
     task = job.task
     prompt = Prompt(job.resolved_text())
     if inputs := "\n".join(_input_lines(job)):
         prompt = prompt.with_block("Inputs", inputs)
     if wanted := _output_format(task.outputs):
         prompt = prompt.with_block("Output Format", wanted)
+    for skill in job.plan.skills:
+        prompt = prompt.with_block(f"Skill: {skill.parent.name}, in {skill.parent}", skill.read_text("utf-8-sig"))
     for middleware in job.plan.middlewares:
         prompt = await job.use(middleware, prompt)
         if not isinstance(prompt, Prompt):
@@ -34,32 +36,30 @@ async def _prepare(job: Job) -> tuple[str, str | None]:
     text = str(prompt)
     if task.settings.agent_profile:
         text = f"[Role]\n{task.settings.agent_profile}\n\n[Task]\n{text}"
-    if task.continues is None:
-        return text, job.execution.sessions_to_repair.get(job.task_id)
-    source = job.execution.states[task.continues]
-    if source.result and source.result.session_id and source.result.conversation == _conversation(job):
-        return text, source.result.session_id
+    source = None if task.continues is None else job.execution.states[task.continues]
+    earlier = source.update.conversation if source else job.execution.conversations.get(job.task_id)
+    assert job.plan.driver
+    if earlier and earlier.session_id and (earlier.driver, earlier.folder) == (job.plan.driver.name, str(job.cwd)):
+        return text, earlier
+    if source is None or task.continues is None:
+        return text, None
     handed_on = _as_text(job.scope.follow(Origin("value", task=task.continues)), source.id)
     return f"[Previous Output]\n{handed_on}\n\n[Current Task]\n{text}" if handed_on else text, None
 
 
 async def run_prompt(job: Job) -> None:
-    result, driver = job.result, job.plan.driver
-    assert driver
-    result.detail, session_id = await _prepare(job)
-    request = request_for(job.task, result.detail, session_id, job.runner.count_call(job))
-    reply = await job.on_the_clock(call_plugin(driver.call, (driver.options, request, job), job.patience))
-    reply = Reply(reply) if isinstance(reply, str) else reply
-    if not isinstance(reply, Reply):
-        raise TaskError(f"the driver `{driver.name}` must return text or a Reply, not a {type(reply).__name__}")
+    result, driver, request = job.result, job.plan.driver, job.plan.request
+    assert driver and request
+    result.detail, earlier = await _prepare(job)
+    request = replace(request, prompt=result.detail, call=job.runner.count_call(job))
+    if earlier:
+        request = replace(request, session_id=earlier.session_id, spent=earlier.spent)
+    reply = await job.on_the_clock(job.call_driver(driver, request))
     result.held = result.normalized_output = reply.text
-    result.session_id, result.conversation, result.exit_code = reply.session_id, _conversation(job), 0
-
-
-def _conversation(job: Job) -> str:
-    """A session can be carried on only by the same driver, in the same folder."""
-    assert job.plan.driver
-    return f"{job.plan.driver.name} in {job.cwd}"
+    result.conversation = Conversation(
+        driver.name, str(job.cwd), reply.session_id, request.spent + (result.usage or Usage())
+    )
+    result.exit_code = 0
 
 
 def _input_lines(job: Job) -> Iterator[str]:

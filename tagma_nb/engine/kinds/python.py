@@ -110,7 +110,7 @@ def _failure(job: Job, error: BaseException) -> TaskError:
     while frames and frames.tb_frame.f_globals.get("__name__", "").startswith("tagma_nb."):
         frames = frames.tb_next
     job.result.exception = error.with_traceback(frames)
-    job.print_to("stderr", "".join(traceback.format_exception(error)))
+    job.write("".join(traceback.format_exception(error)), "stderr")
     if isinstance(error, TaskError):
         return error
     return TaskError(f"{type(error).__name__}: {error}".removesuffix(": "))

@@ -22,7 +22,7 @@ async def run_uses(job: Job) -> None:
     if job.attempt > 1 and job.state.earlier:
         before = job.state.earlier[-1]
         child.failure_to_repair = account_of_failure(before)
-        child.sessions_to_repair = {part.id: part.session_id for part in before.walk() if part.session_id}
+        child.conversations = {part.id: part.update.conversation for part in before.walk() if part.update.conversation}
     ending = await job.on_the_clock(child.run())
     failure = child.first_failure()
     if ending.reason and not (failure and ending.abort_reason is AbortReason.STOP_ALL):

@@ -11,11 +11,11 @@ const FILTERS = {
 class View {
   constructor(outline, send) {
     this.send = send;
-    this.tasks = outline.tasks.map(([id, name, kind, needs], index) => {
-      return { index, id, label: name || id, kind, needs, neededBy: [], look: "idle", caption: "", reason: "" };
+    this.tasks = outline.tasks.map(([id, name, kind, needs, isAgent], index) => {
+      return { index, id, label: name || id, kind, needs, isAgent, neededBy: [], look: "idle", caption: "", reason: "" };
     });
     this.tasks.forEach((task) => task.needs.forEach((needed) => this.tasks[needed].neededBy.push(task.index)));
-    const select = (index) => this.select(index);
+    const select = (index) => this.select(index, { byUser: true });
     this.graph = new Graph(this.tasks, select);
     this.table = new Table(this.tasks, select);
     this.panel = new Panel(send, () => select(null));
@@ -61,7 +61,7 @@ class View {
     this.tabs = Object.keys(this.pages).map((name) => button(name, () => this.turnTo(name)));
     const narrow = () => this.narrow();
     this.search = element("input", { type: "search", placeholder: "Find a task", "aria-label": "Find a task", oninput: narrow });
-    this.search.addEventListener("keydown", (event) => event.key === "Enter" && this.found[0] && this.select(this.found[0].index));
+    this.search.addEventListener("keydown", (event) => event.key === "Enter" && this.found[0] && this.select(this.found[0].index, { byUser: true }));
     this.filter = element("select", { "aria-label": "Show", onchange: narrow }, ...Object.keys(FILTERS).map((name) => new Option(name)));
     this.zoom = element(
       "span",
@@ -91,7 +91,8 @@ class View {
     if (!this.graph.root.hidden) this.graph.showFound(words ? this.found : null);
   }
 
-  select(index) {
+  select(index, { byUser }) {
+    this.userHasChosen ||= byUser;
     this.graph.choose(index);
     this.panel.select(index);
   }
@@ -101,12 +102,19 @@ class View {
       this.graph.paint(Object.assign(this.tasks[index], { look, caption, seconds, reason }));
     }
     if (rows) this.table.draw();
+    if (rows && !this.userHasChosen) this.followAgent(rows);
     if (head) this.showHead(head);
     if (cards) this.cards.show(cards);
     this.panel.show(panel);
     this.began = performance.now() / 1000 - elapsed;
     this.elapsed = elapsed;
     this.tick();
+  }
+
+  /** Until the user picks a task, the panel shows what an agent is saying. */
+  followAgent(rows) {
+    const speaking = rows.find(([index, look]) => look === "running" && this.tasks[index].isAgent);
+    if (speaking && this.tasks[this.panel.selection?.task]?.look !== "running") this.select(speaking[0], { byUser: false });
   }
 
   showHead(head) {

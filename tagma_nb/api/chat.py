@@ -1,0 +1,76 @@
+"""Carrying on an agent's conversation after its task. Each turn is a run of one prompt, with the task's settings."""
+
+from typing import TYPE_CHECKING, Any
+
+from ..engine.state import TaskState
+from ..plugins import Usage
+from ..plugins.registry import CATALOG
+from ..spec.load import load_spec, written_value
+from ..spec.models import Settings
+from ..spec.problems import TagmaError
+from ..spec.resolved import Spec, Task
+from ..store.folders import generate_run_id
+from . import waiting
+from .launch import prepare
+
+if TYPE_CHECKING:
+    from .run import Run
+
+_NOT_CARRIED = ("middlewares", "skills", "agent_profile", "cwd")  # The conversation already holds what these gave.
+
+
+class Chat:
+    """A conversation. In a notebook it shows as a widget; `send` takes one turn from code."""
+
+    def __init__(self, spec: Spec, task: Task, state: TaskState, inputs: dict[str, Any]) -> None:
+        if task.kind != "prompt" or state.item_count is not None:
+            raise TagmaError(f"`{state.short_id}` is not one prompt, so it has no conversation to carry on.")
+        self.title = state.short_id
+        self.turns: list[tuple[str, str]] = [("agent", state.value)]
+        self.usage = Usage()
+        self.mask = state.mask
+        self._conversation = state.update.conversation
+        self._inputs = inputs
+        settings = {key: written_value(spec, task, key) for key in Settings.model_fields if key not in _NOT_CARRIED}
+        own = {"id": "chat", "prompt": "{{inputs.message}}", "timeout": f"{task.config.timeout}s", **settings}
+        own |= {
+            "env": task.settings.env,
+            "secrets": task.settings.secrets,
+            "cwd": self._conversation and self._conversation.folder,
+        }
+        self._spec = load_spec({"name": f"chat with {self.title}", "tasks": [own]}, spec.workdir, CATALOG)
+
+    def send(self, message: str) -> str:
+        """The agent's answer. Raises TagmaError if it gives none, and the conversation then stays as it was."""
+        turn = self.begin(message)
+        turn.runner.start()
+        return self.conclude(message, waiting.current.see_through(turn))
+
+    def begin(self, message: str) -> "Run":
+        if not message.strip():
+            raise TagmaError("the message is empty.")
+        if not (self._conversation and self._conversation.session_id):
+            so_far = "\n\n".join(f"{who}: {text}" for who, text in self.turns)
+            message = f"[Previous Output]\n{so_far}\n\n[Current Task]\n{message}"
+        run_id = generate_run_id().replace("run_", "chat_")
+        turn = prepare(self._spec, self._inputs | {"message": message}, {"run_id": run_id}, own_thread=True)
+        if self._conversation:
+            turn.runner.root.conversations = {"main.chat": self._conversation}
+        turn.runner.calls["main.chat"] = len(self.turns) // 2 + 1
+        return turn
+
+    def conclude(self, message: str, turn: "Run") -> str:
+        self.usage += turn.usage
+        if not turn.success:
+            raise TagmaError(turn["chat"].reason or turn.reason)
+        self._conversation = turn["chat"].update.conversation
+        self.turns += [("you", message), ("agent", turn["chat"].value)]
+        return self.turns[-1][1]
+
+    def __repr__(self) -> str:
+        return self.mask("\n\n".join(f"{who}: {text}" for who, text in self.turns))
+
+    def _repr_mimebundle_(self, **_: object) -> Any:
+        from ..views.chat import ChatWidget
+
+        return ChatWidget(self)._repr_mimebundle_()[0] | {"text/plain": repr(self)}  # type: ignore[index]

@@ -1,0 +1,60 @@
+"""A conversation with an agent, as a widget."""
+
+import threading
+from collections.abc import Mapping
+from concurrent.futures import wait
+from typing import Any
+
+import anywidget
+import traitlets
+
+from ..spec.problems import TagmaError
+from .drawing import assets
+from .looks import usage_caption
+from .plain import as_shown
+from .values import markdown, sentence
+
+_INTERVAL = 0.11
+
+
+class ChatWidget(anywidget.AnyWidget):
+    _esm = assets("dom.js", "chat.js")
+    _css = assets("looks.css", "shared.css", "view.css")
+
+    frame = traitlets.Dict().tag(sync=True)
+
+    def __init__(self, chat: Any) -> None:
+        self._chat = chat
+        self._turn: Any = None
+        super().__init__(frame=self._frame())
+        self.on_msg(self._receive)
+
+    def _frame(self, **more: str) -> dict[str, Any]:
+        chat = self._chat
+        turns = [[who, markdown(chat.mask(text))] for who, text in chat.turns]
+        return {"title": chat.title, "turns": turns, "usage": usage_caption(chat.usage), **more}
+
+    def _receive(self, _widget: object, message: Mapping[str, Any], _buffers: object) -> None:
+        if message["do"] == "stop" and self._turn:
+            self._turn.abort()
+        elif message["do"] == "send" and not self._turn:
+            try:
+                self._turn = self._chat.begin(message["text"])
+            except TagmaError as error:
+                self.frame = self._frame(fault=sentence(str(error)))
+            else:
+                self._turn.runner.start()
+                threading.Thread(target=self._follow, args=[message["text"]], name="tagma-chat", daemon=True).start()
+
+    def _follow(self, message: str) -> None:
+        turn, asking = self._turn, self._frame(asked=markdown(self._chat.mask(message)))
+        while not turn.runner.done.done():
+            self.frame = asking | {"live": as_shown(turn["chat"].tail("stdout", 8000))}
+            wait([turn.runner.done], _INTERVAL)
+        fault = ""
+        try:
+            self._chat.conclude(message, turn)
+        except TagmaError as error:
+            fault = sentence(str(error))
+        self._turn = None
+        self.frame = self._frame(fault=fault)
