@@ -11,6 +11,7 @@ from ..engine.kinds.ask import form_of
 from ..engine.plan import Plan
 from ..engine.planner import Planner
 from ..engine.runner import Runner, RunOptions
+from ..engine.state import short_id
 from ..process import child_environment
 from ..spec.problems import PipelineError, Problems, did_you_mean
 from ..spec.resolved import NoSuchTask, Spec, Task
@@ -42,9 +43,10 @@ def prepare(
     for unknown in options.keys() - Options.__annotations__.keys():
         raise TypeError(f"a run has no option `{unknown}`.{did_you_mean(unknown, Options.__annotations__)}")
     problems = Problems(spec.source)
-    approved = _approved(spec, options.get("approve"), problems)
-    answers = _answers(spec, options.get("answers") or {}, problems)
     plan, outside, environment = make_plan(spec, inputs or {}, options, problems)
+    approved = _approved(plan, options.get("approve"), problems)
+    answers = _answers(plan, options.get("answers") or {}, problems)
+    problems.raise_any()
     run_id = options.get("run_id") or generate_run_id()
     if (spec.workdir / ".tagma" / "logs" / run_id / "pipeline.log").exists():
         raise PipelineError.of(f"there is already a run `{run_id}` in this workdir. Choose another `run_id`.")
@@ -89,7 +91,7 @@ def make_plan(
 
 def _tasks(spec: Spec, refs: str | Iterable[str] | None, option: str, problems: Problems) -> list[Task]:
     tasks = []
-    for ref in [refs] if isinstance(refs, str) else refs or ():
+    for ref in _listed(refs):
         try:
             tasks.append(spec.find(ref))
         except NoSuchTask as error:
@@ -97,34 +99,48 @@ def _tasks(spec: Spec, refs: str | Iterable[str] | None, option: str, problems: 
     return tasks
 
 
-def _approved(spec: Spec, approve: str | Iterable[str] | Literal[True] | None, problems: Problems) -> set[str]:
+def _step(plan: Plan, ref: str, option: str, problems: Problems) -> tuple[str, Task] | None:
+    """The task that `task` or `outer/inner` means, with the short form of its id."""
+    ids = []
+    try:
+        for part in ref.split("/"):
+            task = plan.spec.find(part)
+            ids.append(task.id)
+            plan = plan.tasks[task.index].child or plan
+    except NoSuchTask as error:
+        problems.add((), f"{option}: {error}")
+        return None
+    return short_id("/".join(ids)), task
+
+
+def _approved(plan: Plan, approve: str | Iterable[str] | Literal[True] | None, problems: Problems) -> set[str]:
     if approve is True:
-        return {task.id for task in spec.tasks}
-    tasks = _tasks(spec, approve, "approve", problems)
-    for task in tasks:
+        return {short_id(task.id) for task in plan.spec.tasks}
+    steps = dict(filter(None, (_step(plan, ref, "approve", problems) for ref in _listed(approve))))
+    for ref, task in steps.items():
         if task.kind == "ask" and not task.config.trigger:
-            problems.add(
-                (),
-                f"`{task.config.id}` is a question. Answer it with `--answer {task.config.id}=...` or `answers`.",
-            )
+            problems.add((), f"`{ref}` is a question. Answer it with `--answer {ref}=...` or `answers`.")
         elif not (task.config.trigger or task.kind == "uses"):
-            problems.add((), f"`{task.config.id}` has no gate to approve.")
-    return {task.id for task in tasks}
+            problems.add((), f"`{ref}` has no gate to approve.")
+    return set(steps)
 
 
-def _answers(spec: Spec, answers: Mapping[str, Any], problems: Problems) -> dict[str, Any]:
-    by_id = {}
+def _answers(plan: Plan, answers: Mapping[str, Any], problems: Problems) -> dict[str, Any]:
+    by_step = {}
     for ref, answer in answers.items():
-        for task in _tasks(spec, ref, "answers", problems):
-            by_id[task.id] = answer
+        if step := _step(plan, ref, "answers", problems):
+            by_step[step[0]], task = answer, step[1]
             try:
-                if task.kind == "ask":
-                    ApprovalRequest(task_id=task.id, message="", kind="question", form=form_of(task)).check(answer)
-                elif task.kind != "uses":
-                    raise AnswerError("this task asks nothing.")
+                if task.kind != "ask":
+                    raise AnswerError("this task asks nothing. For a question inside a `uses`, write `outer/inner`.")
+                ApprovalRequest(task_id=task.id, message="", kind="question", form=form_of(task)).check(answer)
             except AnswerError as error:
                 problems.add((), f"the answer for `{ref}`: {error}")
-    return by_id
+    return by_step
+
+
+def _listed(refs: str | Iterable[str] | None) -> Iterable[str]:
+    return [refs] if isinstance(refs, str) else refs or ()
 
 
 def _loop_is_running() -> bool:

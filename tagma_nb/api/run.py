@@ -150,7 +150,7 @@ class Run:
         """What to do next about a run that is suspended."""
         lines = []
         for request in self.pending[:10] if self.status is RunStatus.SUSPENDED else ():
-            ref = self.spec.short_id(self.spec.find(request.task_id))
+            ref = short_id(re.sub(r"\[\d+\]", "", request.step or request.task_id))
             how = {"approval": f"`--approve {ref}`", "question": f"`--answer {ref}=...`", "lap": "a higher `max_laps`"}
             lines.append(
                 f"`{short_id(request.step or ref)}` waits, but nobody is here. Run it with {how[request.kind]}."

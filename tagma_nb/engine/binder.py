@@ -35,6 +35,7 @@ class Binder:
         self._given = {python_name(name) for name in given}
         self._inputs = self._given | {python_name(name) for name in plan.spec.config.inputs or ()}
         self._plugins: dict[int, tuple[PluginRef, Plugin]] = {}
+        self._sources: Mapping[str, Origin | None] = {}
         self._functions: dict[str, Function] = {}
         self._requests: dict[int, tuple[Request, tuple[Path, ...]]] = {}
 
@@ -77,7 +78,7 @@ class Binder:
         origins: dict[str, Origin] = {}
         plan.origins = origins
         if config.inputs:
-            plan.sources = {name: self._source(task, name) for name in config.inputs}
+            plan.sources = self._sources = {name: self._source(task, name) for name in config.inputs}
         if task.kind == "python":
             self._bind_function(task, plan, origins)
         else:
@@ -118,12 +119,34 @@ class Binder:
         for text in texts:
             for name in text.names:
                 try:
-                    if name == "item" and before_items and task.config.for_each is not None:
+                    is_call = isinstance(text, Expression) and (text.calls(name) or not self._names.tasks_called(name))
+                    origin = self._origin(task, name, own=own, may_be_builtin=is_call)
+                    source = self._sources.get(origin.name) if origin and origin.kind == "binding" else origin
+                    if source == Origin("special", "item") and before_items:
                         raise Unresolved("there is no `item` here: this is looked at once, for the whole task.")
-                    if origin := self._origin(task, name, own=own, may_be_builtin=isinstance(text, Expression)):
+                    if origin == Origin("special", "tasks") and isinstance(text, Expression):
+                        self._check_task_refs(task, text)
+                    if origin:
                         origins[name] = origin
                 except Unresolved as error:
-                    self.problems.add(where, str(error))
+                    is_id = where[-1] == "route" and any(
+                        each.index in task.dependents for each in self._names.tasks_called(name)
+                    )
+                    self.problems.add(
+                        where, f"`route` is an expression, so an id needs quotes: `'{name}'`." if is_id else str(error)
+                    )
+
+    def _check_task_refs(self, task: Task, expression: Expression) -> None:
+        """The state of a task that may still be running would be a race."""
+        references = self._spec.references
+        for ref in expression.task_refs:
+            full_id = references.find(ref, task.track.id) or references.find(ref.replace("_", "-"), task.track.id)
+            if full_id is None:
+                raise Unresolved(references.why_not(ref))
+            other = self._spec.find(full_id)
+            shares_a_loop = task.loop is not None and other.index in self._spec.loops[task.loop].region
+            if not (other is task or shares_a_loop or self._names.is_upstream(other, task)):
+                raise Unresolved(not_upstream(self._spec, other, task))
 
     def _origin(
         self,
@@ -164,6 +187,11 @@ class Binder:
     def _source(self, task: Task, name: str) -> Origin | None:
         binding = (task.config.inputs or {})[name]
         origin = None if binding.has("value") else self._names.of_binding(task, name, binding)
+        if origin and origin.kind == "output" and not binding.source and python_name(name) in self._given:
+            prompt = self._spec.tasks[origin.task].config
+            if origin.name not in (prompt.outputs or ()):
+                message = f"the run gives `{name}`, but `{prompt.id}` would be asked for it."
+                self.problems.add((*task.where, "inputs", name), f"{message} Declare it in the pipeline's `inputs`.")
         if origin is None or origin.kind != "outside":
             return origin
         try:

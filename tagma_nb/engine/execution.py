@@ -131,8 +131,11 @@ class Execution:
         return self._parent.execution.outermost_task(self._parent.task) if self._parent else task
 
     def first_failure(self) -> TaskState | None:
+        """A rejection comes before other failures, so that a `uses` task is not retried over it."""
         failed = (state for state in self.states if state.status in FAILURES)
-        return min(failed, key=lambda state: state.finished_at or now(), default=None)
+        return min(
+            failed, key=lambda state: (state.status is not Status.BLOCKED, state.finished_at or now()), default=None
+        )
 
     def pause(self, job: Job) -> None:
         self.tell(self.scheduler.paused(job.task.index, job.item))
@@ -225,9 +228,7 @@ class Execution:
                 case Admit(task):
                     yield self._admit(self._job(task, None)), False
                 case Gather(task):
-                    job = self.jobs[task, None]
-                    life.gather(job)
-                    instructions += self.scheduler.ended(task, None, life.conclude(job, 0))
+                    yield self._gather(self.jobs[task, None]), False
                 case BackOff():
                     yield self._back_off(instruction), False
                 case AskForLap(task, ending):
@@ -253,7 +254,7 @@ class Execution:
     def _job(self, task: int, item: int | None, attempt: int = 1) -> Job:
         job = Job(self, self.spec.tasks[task], item, attempt)
         if earlier := self.jobs.get((task, item)):
-            job.result.comment = earlier.result.comment if attempt == 1 else None
+            job.result.comment = earlier.result.comment
         self.jobs[task, item] = job
         return job
 
@@ -262,7 +263,7 @@ class Execution:
         await life.guarded(job, life.admit(job))
         if job.result.status is not Status.WAITING:
             self.elements.pop(index, None)
-            return self.scheduler.ended(index, None, life.conclude(job, 0))
+            return self.scheduler.ended(index, None, await life.conclude(job, 0))
         if index not in self.elements:
             return self.scheduler.admitted(index)
         job.begin()
@@ -274,7 +275,11 @@ class Execution:
         await life.guarded(job, life.attempt(job))
         if job.result.usage:
             self._check_cost()
-        return self.scheduler.ended(start.task, start.item, life.conclude(job, job.attempt))
+        return self.scheduler.ended(start.task, start.item, await life.conclude(job, job.attempt))
+
+    async def _gather(self, job: Job) -> list[Instruction]:
+        life.gather(job)
+        return self.scheduler.ended(job.task.index, None, await life.conclude(job, 0))
 
     async def _back_off(self, back_off: BackOff) -> list[Instruction]:
         task, item, attempt, seconds = back_off
@@ -285,7 +290,7 @@ class Execution:
         await life.guarded(job, asyncio.sleep(seconds))
         if job.result.status is Status.WAITING:
             return self.scheduler.rested(task, item, attempt)
-        return self.scheduler.ended(task, item, life.conclude(job, 0))
+        return self.scheduler.ended(task, item, await life.conclude(job, 0))
 
     async def _ask_for_lap(self, job: Job, ending: Ending) -> list[Instruction]:
         assert ending.way_back is not None

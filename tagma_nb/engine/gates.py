@@ -2,6 +2,7 @@
 
 import contextlib
 import getpass
+import re
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -12,6 +13,7 @@ from ..spec.problems import TagmaError
 from .events import ApprovalRequested, ApprovalResolved
 from .job import Job
 from .rendering import preview, shorten
+from .state import short_id
 
 if TYPE_CHECKING:
     from .runner import Runner
@@ -90,15 +92,13 @@ class Gates:
 
     def _given_in_advance(self, request: ApprovalRequest) -> Decision | None:
         """A lap past the limit is never granted in advance, since that loop would have no bound."""
-        if request.kind == "approval" and request.task_id in self._approved:
-            return Decision(request.id, "approved", f"{local_user()}, in advance")
-        if request.kind == "question" and request.task_id in self._answers:
-            return Decision(
-                request.id,
-                "approved",
-                f"{local_user()}, in advance",
-                value=request.check(self._answers[request.task_id]),
-            )
+        refs = [short_id(re.sub(r"\[\d+\]", "", each)) for each in (request.step, request.task_id) if each]
+        actor = f"{local_user()}, in advance"
+        for ref in refs:
+            if request.kind == "approval" and ref in self._approved:
+                return Decision(request.id, "approved", actor)
+            if request.kind == "question" and ref in self._answers:
+                return Decision(request.id, "approved", actor, value=request.check(self._answers[ref]))
         return None
 
     async def _wait(self, job: Job, request: ApprovalRequest) -> Decision:

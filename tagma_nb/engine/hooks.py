@@ -15,6 +15,7 @@ from .commands import to_argv
 from .events import RunEnd, now
 from .foreign import within
 from .job import Job
+from .rendering import as_text
 from .status import Status
 
 if TYPE_CHECKING:
@@ -112,7 +113,10 @@ class Hooks:
 
     async def _run(self, event: str, command: CommandForms, stdin: str, task_id: str | None) -> str | None:
         runner, spec = self._execution.runner, self._execution.spec
-        own = {name: value for name, value in (spec.config.env or {}).items() if not value.names}
+        outside = self._execution.outside
+        own = {
+            name: value.fill(lambda name: as_text(outside.get(name))) for name, value in (spec.config.env or {}).items()
+        }
         env = {**self._execution.environment, **own}
         output = Stream(f"{runner.folder.new_stem(event)}.out")
         argv, _ = to_argv(command, str, env)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..approvals import Decision
 from ..plugins import AsksModel, Finished, Reply, Request, TaskError, TriggerTimeoutError, Usage
-from ..process import StartError, shell_argv, wait_out
+from ..process import StartError, in_thread, shell_argv, wait_out
 from ..spec.durations import format_duration
 from ..spec.fields import CommandForms
 from ..spec.paths import validate_path
@@ -18,6 +18,7 @@ from ..spec.resolved import Task
 from ..spec.text import Expression, Template
 from ..store.logger import Level
 from ..store.streams import KEPT, Stream, private
+from . import capture
 from .commands import to_argv, to_display
 from .events import TaskUpdate, now
 from .foreign import call_plugin, within
@@ -245,6 +246,13 @@ class Job:
             limit, call, lambda: TaskError(f"`{plugin.name}` gave no answer in {format_duration(limit)}")
         )
 
+    async def off_loop(self, function: Callable[..., T], *arguments: Any) -> T:
+        def work() -> T:
+            capture.current.set(self)
+            return function(*arguments)
+
+        return await in_thread(work)
+
     def patience(self) -> float:
         """How long cancelled code may take to end; enough for it to end a process."""
         return self.runner.family.grace + 0.3
@@ -258,7 +266,7 @@ class Job:
                 if stream and stream.size:
                     fields[name], fields[f"{name}_path"] = self.tail(stream), stream.path
             for name, text in (
-                ("reason", ". ".join(filter(None, [result.reason, result.comment]))),
+                ("reason", ". ".join(filter(None, [result.reason, result.caveat, result.comment]))),
                 ("detail", result.detail),
             ):
                 if text:

@@ -2,12 +2,13 @@
 
 import asyncio
 import traceback
-from collections.abc import Coroutine, Iterable, Mapping
+from collections.abc import Coroutine, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
 from ..plugins import TaskError, TriggerBlockedError, TriggerTimeoutError, Verdict
 from ..plugins.completions import missing
+from ..spec.bindings import fresh
 from ..spec.durations import format_duration
 from ..spec.limits import MAX_ITEMS
 from ..spec.names import python_name
@@ -27,11 +28,11 @@ from .status import FAILURES, RECOVERABLE, VERBS, AbortReason, Status
 async def admit(job: Job) -> None:
     """If the task is not to run after all, this gives its result an end."""
     config = job.task.config
-    if config.when is not None and not job.scope.holds(config.when, "when"):
+    if config.when is not None and not await job.scope.holds(config.when, "when"):
         job.result.end(Status.SKIPPED, f"`when: {config.when.strip()}` is false")
         return
     if config.for_each is not None:
-        job.execution.elements[job.task.index] = _list_items(job, config.for_each)
+        job.execution.elements[job.task.index] = await _list_items(job, config.for_each)
     if job.plan.trigger:
         await _wait_for_trigger(job)
     if config.for_each is not None:
@@ -63,7 +64,7 @@ def gather(job: Job) -> None:
         job.result.end(job.execution.status_of_stopped, job.execution.why_cancelled)
     elif failed:
         index = failed[0].id.rpartition("[")[2].removesuffix("]")
-        first = f"item {index} ({describe(elements[int(index)])[:80]})"
+        first = f"item {index} ({job.mask(describe(elements[int(index)]))[:80]})"
         status = Status.BLOCKED if all(item.status is Status.BLOCKED for item in failed) else Status.FAILED
         job.result.end(
             status,
@@ -76,7 +77,7 @@ def gather(job: Job) -> None:
         job.result.status = Status.SUCCESS
 
 
-def conclude(job: Job, attempt: int) -> Ending:
+async def conclude(job: Job, attempt: int) -> Ending:
     """Close the job's result, and see whether it sends the run back or along a route."""
     result, task = job.result, job.task
     result.finished_at = now()
@@ -85,18 +86,13 @@ def conclude(job: Job, attempt: int) -> Ending:
             stream.end()
             if stream.size > KEPT:
                 stream.keeper = job.runner.folder.keeper()
-    ending = Ending(result.status, attempt)
-    if (
-        job.item is not None
-        or not (task.ways_back or task.config.route)
-        or job.execution.scheduler.will_retry(task, ending)
-    ):
-        return ending
-    try:
-        return _where_next(job, ending)
-    except TaskError as error:
-        result.end(Status.FAILED, str(error))
-        return Ending(Status.FAILED, attempt)
+    decides = job.item is None and (task.ways_back or task.config.route)
+    if decides and (result.status is Status.SUCCESS or _is_last_failure(job, attempt)):
+        failure = result.reason
+        await guarded(job, _where_next(job))
+        if failure and result.reason != failure:
+            result.reason = f"{failure}; and then {result.reason}"
+    return Ending(result.status, attempt, result.way_back, result.route)
 
 
 async def guarded(job: Job, work: Coroutine[Any, Any, None]) -> None:
@@ -126,8 +122,8 @@ async def guarded(job: Job, work: Coroutine[Any, Any, None]) -> None:
         result.end(Status.FAILED, f"{type(error).__name__}: {error}")
 
 
-def _list_items(job: Job, for_each: list[Any] | Expression) -> list[Any]:
-    found: Any = job.scope.evaluate(for_each, "for_each") if isinstance(for_each, Expression) else for_each
+async def _list_items(job: Job, for_each: list[Any] | Expression) -> list[Any]:
+    found: Any = await job.scope.compute(for_each, "for_each") if isinstance(for_each, Expression) else fresh(for_each)
     advice = None
     if isinstance(found, str | bytes):
         advice = "text. Split it first, as in `NAME.splitlines()`"
@@ -139,7 +135,13 @@ def _list_items(job: Job, for_each: list[Any] | Expression) -> list[Any]:
         advice = describe(found)
     if advice:
         raise TaskError(f"`for_each` needs a list, but got {advice}")
-    items = list(islice(found, MAX_ITEMS + 1))
+    listing_them = job.runner.iterators.get(id(found))
+    if listing_them is None:
+        listing_them = found, asyncio.ensure_future(job.off_loop(lambda: list(islice(found, MAX_ITEMS + 1))))
+        names = for_each.names if isinstance(for_each, Expression) else ()
+        if isinstance(found, Iterator) and any(found is job.scope[name] for name in names if name in job.plan.origins):
+            job.runner.iterators[id(found)] = listing_them  # Another lap, or another task, would find it used up.
+    items = await asyncio.shield(listing_them[1])
     if len(items) > MAX_ITEMS:
         raise TaskError(f"`for_each` is past the limit of {MAX_ITEMS:,} items. Give each task a batch of them")
     return sorted(items, key=repr) if isinstance(found, set | frozenset) else items
@@ -170,19 +172,25 @@ async def _check(job: Job) -> None:
             raise TaskError(f"the check `{completion.name}` did not pass" + f": {feedback}" * bool(feedback))
 
 
-def _where_next(job: Job, ending: Ending) -> Ending:
+def _is_last_failure(job: Job, attempt: int) -> bool:
+    execution, status = job.execution, job.result.status
+    return status in RECOVERABLE and not (
+        execution.why_cancelled or execution.scheduler.will_retry(job.task, Ending(status, attempt))
+    )
+
+
+async def _where_next(job: Job) -> None:
     task, scope = job.task, Scope(job, job.plan.closing_origins)
-    after = "success" if ending.status is Status.SUCCESS else "failure" if ending.status in RECOVERABLE else None
+    after = "success" if job.result.status is Status.SUCCESS else "failure"
+    way_back = None
     for index, (_, way) in enumerate(task.ways_back):
-        if way.after == after and (way.when is None or scope.holds(way.when, "when")):
-            ending = Ending(ending.status, ending.attempt, index)
-            if way.on_limit != "continue" or not job.execution.scheduler.is_at_limit(task, index):
-                return ending
+        if way.after == after and (way.when is None or await scope.holds(way.when, "when")):
+            way_back = index
             break
-    if task.config.route is None or after != "success":
-        return ending
-    job.result.route = _route(job, scope.evaluate(task.config.route, "route"))
-    return ending._replace(route=job.result.route)
+    goes_on = way_back is None or (way.on_limit == "continue" and job.execution.scheduler.is_at_limit(task, way_back))
+    if goes_on and task.config.route and after == "success":
+        job.result.route = _route(job, await scope.compute(task.config.route, "route"))
+    job.result.way_back = way_back
 
 
 def _route(job: Job, chosen: object) -> frozenset[int]:

@@ -1,19 +1,21 @@
 """Reading a task's declared outputs from what it gave."""
 
+import inspect
 import json
 import re
 from collections.abc import Mapping
 from typing import Any
 
 from ..plugins import TaskError
-from ..spec.bindings import Binding
+from ..spec.bindings import Binding, fresh
 from ..spec.names import stream_field
 from ..spec.problems import did_you_mean
 from ..store.streams import Stream
 from .results import Result
 
 _ABSENT: Any = object()
-_OBJECT_START = re.compile(r'\{\s*(?:"|\})')
+_OBJECT_START = re.compile(r'\{\s*"[^"\n]{0,1000}"\s*:')
+_BRACE = re.compile(r"[{}]")
 _decoder = json.JSONDecoder()
 
 
@@ -24,18 +26,20 @@ def read_outputs(declared: Mapping[str, Binding], result: Result) -> dict[str, A
     for name, binding in declared.items():
         key = (binding.source or name).removeprefix("json.")
         if binding.has("value"):
-            value = binding.value
+            value = fresh(binding.value)
         elif field := stream_field(binding.source):
             value = result_field(result, field)
         else:
             if holder is _ABSENT:
                 holder = last_json_object(value) if isinstance(value := result.value, str) else value
-            value = holder.get(key, _ABSENT) if isinstance(holder, Mapping) else getattr(holder, key, _ABSENT)
+                if isinstance(holder, json.JSONDecodeError):
+                    raise TaskError(f"the output `{name}` cannot be read: the last JSON object is broken. {holder}")
+            value = _part(holder, key)
         if value is _ABSENT or binding.is_missing(value):
             if not binding.has("default"):
                 faults.append(f"the output `{name}` is missing: {_why_missing(key, holder, result)}")
                 continue
-            value = binding.default
+            value = fresh(binding.default)
         try:
             outputs[name] = None if value is None else binding.coerce(value)
         except ValueError as error:
@@ -45,27 +49,34 @@ def read_outputs(declared: Mapping[str, Binding], result: Result) -> dict[str, A
     return outputs
 
 
+def _part(holder: Any, key: str) -> Any:
+    """What has keys, as a pandas Series has, is asked for no attribute: `size` and `name` would be its own."""
+    if callable(getattr(holder, "keys", None)):
+        return holder[key] if key in holder.keys() else _ABSENT  # noqa: SIM118
+    found = getattr(holder, key, _ABSENT)
+    return _ABSENT if inspect.isroutine(found) else found
+
+
 def result_field(result: Result, field: str) -> Any:
     value = getattr(result, field)
     return value.text() if isinstance(value, Stream) else "" if value is None and field.startswith("std") else value
 
 
-def last_json_object(text: str) -> dict[str, Any] | None:
-    """The last whole JSON object in the text that is not part of another."""
-    found = None
-    position = 0
+def last_json_object(text: str) -> dict[str, Any] | json.JSONDecodeError | None:
+    """The text's last JSON object that is not part of another; or, if that one is broken, what is wrong with it."""
+    found: dict[str, Any] | json.JSONDecodeError | None = None
+    position, braces_close = 0, True
     while start := _OBJECT_START.search(text, position):
-        decoded, position = _decode_at(text, start.start())
-        if decoded is not None:
-            found = decoded
+        found, position = _decode_at(text, start.start())
+        if not isinstance(found, dict):
+            end = _closing_brace(text, start.start()) if braces_close else None
+            braces_close = end is not None
+            position = end or text.find("\n", start.start()) + 1 or len(text)
     return found
 
 
-def _decode_at(text: str, start: int) -> tuple[dict[str, Any] | None, int]:
-    """The object that begins here, if one does, and where to look next.
-
-    It is decoded from a window that grows, since each of the decoder's errors costs a pass over all the text before it.
-    """
+def _decode_at(text: str, start: int) -> tuple[dict[str, Any] | json.JSONDecodeError, int]:
+    """It decodes from a window that grows, since each of the decoder's errors costs a pass over the text before it."""
     size = 256
     while True:
         window = text[start : start + size]
@@ -75,10 +86,19 @@ def _decode_at(text: str, start: int) -> tuple[dict[str, Any] | None, int]:
         except json.JSONDecodeError as error:
             ran_out = error.pos > len(window) - 16 or error.msg.startswith("Unterminated")
             if not ran_out or len(window) < size:
-                return None, start + max(error.pos, 1)  # What lies before the fault is part of a broken object.
+                return error, start
         except (RecursionError, ValueError):
-            return None, start + len(window)
+            return json.JSONDecodeError("it is too large or too deep", "", 0), start
         size *= 4
+
+
+def _closing_brace(text: str, start: int) -> int | None:
+    depth = 0
+    for brace in _BRACE.finditer(text, start):
+        depth += 1 if brace[0] == "{" else -1
+        if not depth:
+            return brace.end()
+    return None
 
 
 def _why_missing(key: str, holder: object, result: Result) -> str:

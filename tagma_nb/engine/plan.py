@@ -6,15 +6,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..plugins import AsksModel, Permissions, Request
+from ..spec.bindings import fresh
 from ..spec.durations import parse_duration
 from ..spec.names import Origin, python_name
 from ..spec.resolved import Spec, Task
 from .functions import Function
 
-CONSTANTS = {"true": True, "false": False, "null": None}
+CONSTANTS = {"true": True, "false": False, "null": None, "yes": True, "no": False}
 """YAML's spellings, which people also type in expressions."""
 
-_NONE: Mapping[str, Any] = {}
+_NONE: Mapping[Any, Any] = {}
 
 
 class Plugin(NamedTuple):
@@ -79,7 +80,7 @@ class Plan:
         for name, binding in (self.spec.config.inputs or {}).items():
             value = values.get(python_name(name))
             if python_name(name) not in values or (binding.is_missing(value) and binding.type):
-                value = binding.value if binding.has("value") else binding.default
+                value = fresh(binding.value if binding.has("value") else binding.default)
             try:
                 if binding.required and binding.is_missing(value):
                     raise ValueError("is required, and has no value")

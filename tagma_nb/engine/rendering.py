@@ -5,6 +5,7 @@ import datetime
 import decimal
 import enum
 import json
+import math
 import os
 import uuid
 from collections.abc import Iterable, Mapping, Sized
@@ -21,8 +22,8 @@ def as_text(value: Any) -> str:
     """Text and paths as they are, tables as CSV, None as nothing, and the rest as JSON."""
     if value is None:
         return ""
-    if type(value) is str:
-        return value
+    if type(value) is str or isinstance(value, float):
+        return str(value)
     if is_table(value):
         return _as_csv(value)
     if isinstance(value, bytes):
@@ -42,8 +43,12 @@ def as_plain(value: Any) -> Any:
     """The value as data that JSON can hold. Raises NotText."""
     if isinstance(value, enum.Enum):
         return as_plain(value.value)
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
     if value is None or isinstance(value, str | int | float):
         return value
+    if getattr(getattr(value, "dtype", None), "kind", None) in ("M", "m") and not is_table(value):
+        return value.astype(str).tolist()  # NumPy's own `tolist` turns times into counts of nanoseconds.
     if isinstance(value, Mapping):
         return {key if isinstance(key, str) else as_text(key): as_plain(part) for key, part in value.items()}
     if isinstance(value, list | tuple | range | set | frozenset):

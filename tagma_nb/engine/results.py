@@ -36,9 +36,11 @@ class Result:
     """What a function showed with `display()` or pyplot, as MIME bundles."""
     detail: str | None = None
     inputs: dict[str, str] | None = None
+    way_back: int | None = None
     route: frozenset[int] | None = None
     comment: str | None = None
-    """What its approver said, or something else worth adding to its reason."""
+    """What its approver said."""
+    caveat: str | None = None
 
     @property
     def value(self) -> Any:

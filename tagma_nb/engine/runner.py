@@ -69,6 +69,8 @@ class Runner:
         """Our own views. They are called on the loop, and see every event."""
         self.strays: dict[str, threading.Lock] = {}
         """The threads of abandoned calls, each with a lock that it holds until it ends."""
+        self.iterators: dict[int, tuple[object, asyncio.Future[list[Any]]]] = {}
+        """The iterators that a `for_each` has used up, each with its items."""
         self.done: concurrent.futures.Future[None] = concurrent.futures.Future()
         self.done.set_running_or_notify_cancel()
         self.is_abandoned = False

@@ -207,7 +207,7 @@ class Scheduler:
         for dependency in task.dependencies:
             before = self._nodes[dependency]
             if before.route is not None and before.effect is GO and index not in before.route:
-                causes.setdefault(PASS_OVER, f"the route of {self._name(dependency)} went elsewhere")
+                causes.setdefault(PASS_OVER, f"the route of {self._name(dependency)} did not choose it")
             else:
                 causes.setdefault(before.effect, before.cause)
         activation = task.config.activation

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..plugins import TaskError, TriggerBlockedError
+from ..spec.bindings import fresh
 from ..spec.names import Origin
 from ..spec.text import Expression, Template
 from .outputs import result_field
@@ -44,8 +45,14 @@ class Scope:
         except (Exception, SystemExit) as error:
             raise TaskError(f"`{field}: {expression.strip()}` raised {type(error).__name__}: {error}") from error
 
-    def holds(self, expression: Expression, field: str) -> bool:
-        value = self.evaluate(expression, field)
+    async def compute(self, expression: Expression, field: str) -> Any:
+        """Evaluate; and off the loop, if the expression may call a function of the user's."""
+        if any(callable(self[name]) for name in expression.names if name in self.origins):
+            return await self._job.off_loop(self.evaluate, expression, field)
+        return self.evaluate(expression, field)
+
+    async def holds(self, expression: Expression, field: str) -> bool:
+        value = await self.compute(expression, field)
         try:
             return bool(value)
         except Exception as error:
@@ -67,7 +74,10 @@ class Scope:
             return self._own_result(origin)
         state = job.execution.states[origin.task]
         if origin.kind == "stream":
-            return result_field(state.result, origin.name) if state.result else None
+            fields = [
+                result_field(each.result, origin.name) if each.result else None for each in state.items or [state]
+            ]
+            return fields[0] if state.item_count is None else fields[: state.item_count]
         if state.update.status is not Status.SUCCESS or state.result is None:
             return None
         return state.value if origin.kind == "value" else state.result.outputs.get(origin.name)
@@ -75,11 +85,11 @@ class Scope:
     def own_input(self, name: str) -> Any:
         binding = (self._job.task.config.inputs or {})[name]
         source = self._job.plan.sources[name]
-        value = self.follow(source) if source else binding.value
+        value = self.follow(source) if source else fresh(binding.value)
         is_absent = not (source or binding.has("value")) or binding.is_missing(value)
         if is_absent and binding.required and not binding.has("default"):
             raise TriggerBlockedError(f"the input `{name}` is required, and has no value")
-        value = binding.default if is_absent else value
+        value = fresh(binding.default) if is_absent else value
         try:
             return None if value is None else binding.coerce(value)
         except ValueError as error:

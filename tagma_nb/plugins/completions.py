@@ -61,7 +61,7 @@ class Python:
     class Options(PluginOptions):
         check: Expression = Field(description="The expression.")
 
-    async def check(self, options: Options, result: Produced, context: Context) -> Verdict:
+    def check(self, options: Options, result: Produced, context: Context) -> Verdict:
         return Verdict(bool(context.evaluate(options.check)), f"`{options.check.strip()}` is false")
 
 

@@ -20,22 +20,25 @@ MARK = "TAGMA_PROCESS"
 
 def end_tree(leaders: Collection[int], marks: tuple[str, ...], grace: float) -> None:
     """End these processes, their sessions and descendants, and all whose mark starts with one of `marks`."""
-    import psutil
-
     members = _members(leaders, marks, set())
-    for process in members:
-        with contextlib.suppress(psutil.Error):
-            process.terminate()
-            process.resume()  # A stopped process would never see the signal.
+    _signal(members, "terminate", "resume")  # A stopped process would never see the signal.
     _wait_until_gone(members, grace)
     for _ in range(10):  # They may start others while we kill.
         members = _members(leaders, marks, members)
         if not members:
             return
-        for process in members:
-            with contextlib.suppress(psutil.Error):
-                process.kill()
+        _signal(members, "kill")
         _wait_until_gone(members, 0.5)
+
+
+def _signal(processes: "set[psutil.Process]", *steps: str) -> None:
+    """All are stopped first, or a shell would see its child end and start its next command."""
+    import psutil
+
+    for step in ("suspend", *steps):
+        for process in processes:
+            with contextlib.suppress(psutil.Error):
+                getattr(process, step)()
 
 
 def _members(leaders: Collection[int], marks: tuple[str, ...], known: "set[psutil.Process]") -> "set[psutil.Process]":

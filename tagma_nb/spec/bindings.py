@@ -87,11 +87,11 @@ class Binding(Model):
         # An empty registry keeps a `$ref` from being fetched over the network.
         validator = jsonschema.validators.validator_for(schema)(schema, registry=referencing.Registry())
         try:
-            fault = jsonschema.exceptions.best_match(validator.iter_errors(value))
+            fault = jsonschema.exceptions.best_match(validator.iter_errors(_as_json_types(value)))
         except referencing.exceptions.Unresolvable as error:
             raise ValueError(f"has a schema whose reference `{error.ref}` is not within it") from None
         if fault:
-            raise ValueError(f"does not fit its schema at {fault.json_path}: {fault.message[:300]}")
+            raise ValueError(f"does not fit its schema at {fault.json_path}: {fault.message}")
 
 
 class InputBinding(Binding):
@@ -110,7 +110,24 @@ def _as_number(value: object) -> float | None:
 
 
 def _brief(value: object) -> str:
-    return repr(value)[:80] if isinstance(value, str | numbers.Real | None) else f"a {type(value).__name__}"
+    """Never a part of a text, which could be a part of a secret that masking would no longer know."""
+    is_short = isinstance(value, str | numbers.Real | None) and len(repr(value)) <= 200
+    return repr(value) if is_short else "a long text" if isinstance(value, str) else f"a {type(value).__name__}"
+
+
+def fresh(value: Any) -> Any:
+    """A copy of the lists and mappings in a value, so that no function can change the pipeline that holds it."""
+    if type(value) is dict:
+        return {key: fresh(part) for key, part in value.items()}
+    return [fresh(part) for part in value] if type(value) is list else value
+
+
+def _as_json_types(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _as_json_types(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_json_types(part) for part in value]
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _input_shorthand(value: object) -> object:

@@ -67,6 +67,8 @@ def _trusted(mode: str) -> str:
 def _items(value: object) -> object:
     if isinstance(value, dict):
         raise ValueError("`for_each` takes a list, or an expression that gives one; this is a mapping.")
+    if isinstance(value, list) and len(value) == 1 and re.fullmatch(r".+ for \w+ in \S*[\w)]( if .+)?", str(value[0])):
+        raise ValueError(f'YAML read this as a list of one text. To make it Python, quote it: `"[{value[0]}]"`.')
     return value
 
 

@@ -120,6 +120,8 @@ class Names:
                     json_schema=binding.json_schema,
                     description=binding.description,
                 )
+                if prompt.config.for_each is not None:  # The command gets a list, and each item gives one member of it.
+                    wanted = Binding.model_construct(json_schema=(binding.json_schema or {}).get("items"))
                 earlier = prompt.outputs.get(output)
                 if earlier is None or earlier.type is None:
                     prompt.outputs = {**prompt.outputs, output: wanted}
@@ -129,6 +131,18 @@ class Names:
                     )
                     problems.add(where, message)
         self._offers.clear()
+
+    def check_inferred_inputs(self, prompt: Task, problems: Problems) -> None:
+        """A prompt is shown the outputs of the commands before it, so two of one name need names of their own."""
+        own = prompt.config.inputs or {}
+        for name, producers in self._offered(prompt).items():
+            commands = [each.config.id for each in producers if each.kind == "command"]
+            unnamed = [ref for ref in commands if not any(f"{ref}." in (each.source or "") for each in own.values())]
+            if len(unnamed) > 1 and name not in own:
+                advice = f"`inputs: {{{unnamed[0]}_{name}: {{from: {unnamed[0]}.{name}}}}}`"
+                problems.add(
+                    prompt.where, f"`{name}` is an output of {listing(unnamed, 'and')}. Rename one, as in {advice}."
+                )
 
     def _prompts_asked(self, task: Task, name: str, binding: InputBinding) -> tuple[list[Task], str]:
         tasks = self._spec.tasks
@@ -211,6 +225,8 @@ def check_bindings(spec: Spec, problems: Problems) -> None:
             except Unresolved as error:
                 problems.add((*task.where, "inputs", name), str(error))
     for task in spec.tasks:
+        if task.kind == "prompt" and len(task.dependencies) > 1:
+            names.check_inferred_inputs(task, problems)
         for name, output in task.outputs.items():
             if output.source and output.source not in _STREAMS and not output.source.startswith("json."):
                 message = (

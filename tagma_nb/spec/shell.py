@@ -14,6 +14,7 @@ from .text import PLACEHOLDER
 Quoting = Literal["bare", "double", "single", "arithmetic", "raw"]
 
 _HERE_DOCUMENT = re.compile(r"""<<(-?)[ \t]*((?:'[^']*'|"[^"]*"|\\.|[^\s;&|<>()'"\\])+)""")
+_CASE = re.compile(r"case\s.*?\sin\s.*?\besac\b", re.DOTALL)
 _BETWEEN_WORDS = " \t\n;&|("
 _REFERENCE: dict[Quoting, str] = {
     "bare": '"${%s}"',
@@ -105,6 +106,8 @@ class _Scanner:
                 self._copy(1)
         elif self._at("#") and starts_word:
             self._copy(len(self.text[self.position :].partition("\n")[0]))
+        elif starts_word and _CASE.match(self.text, self.position):
+            self._begin("case", "bare", "esac")  # In here, a `)` ends a pattern and closes nothing.
         elif self._at("<<<"):
             self._copy(3)
         elif match := _HERE_DOCUMENT.match(self.text, self.position):

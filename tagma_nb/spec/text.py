@@ -1,5 +1,6 @@
 """The two kinds of text that refer to names: templates with placeholders, and Python expressions."""
 
+import ast
 import dis
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -60,6 +61,22 @@ class Expression(_Referring):
     @property
     def names(self) -> tuple[str, ...]:
         return _compile(str(self))[1]
+
+    @property
+    def task_refs(self) -> list[str]:
+        """The X of each `tasks.X` and `tasks["X"]` that is not a method's call."""
+        nodes = list(ast.walk(ast.parse(f"({self}\n)")))
+        called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
+        refs = []
+        for node in nodes:
+            match node:
+                case ast.Attribute(ast.Name("tasks"), ref) | ast.Subscript(ast.Name("tasks"), ast.Constant(str(ref))):
+                    refs += [ref] * (id(node) not in called)
+        return refs
+
+    def calls(self, name: str) -> bool:
+        """Whether the name stands where only a function could."""
+        return bool(re.search(rf"\b{name}\s*\(|key\s*=\s*{name}\b|(map|isinstance)\(.*\b{name}\b", self))
 
     def evaluate(self, values: Mapping[str, Any]) -> Any:
         return eval(_compile(str(self))[0], dict(values))

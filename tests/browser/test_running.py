@@ -144,3 +144,41 @@ tasks:
         page.get_by_label("count").fill("2")
         notebook.button("Submit").click()
         expect(notebook.output(2)).to_contain_text("{'size': 'large', 'count': 2, 'gift': False}")
+
+
+def test_an_agent_streams_unasked_and_can_be_chatted_with(lab):
+    plugin = """
+import asyncio, os
+from tagma_nb.plugins import Usage, register_plugin
+class Slow:
+    async def run(self, options, request, context):
+        context.write("Thinking aloud")
+        while not os.path.exists("go"):
+            await asyncio.sleep(0.02)
+        context.add_usage(Usage(1200, 34, cost_usd=0.05))
+        return f"**Answer {request.call}** <img src=x>"
+register_plugin("drivers", "slow", Slow)
+"""
+    with lab.notebook(
+        plugin,
+        "%%tagma r\ntasks: [{id: a, prompt: Hi, driver: slow}, {id: b, ask: Done, depends_on: a}]",
+        "r['a'].chat()",
+    ) as notebook:
+        notebook.run_all()
+        panel = notebook.page.locator(".tg-panel")
+        expect(panel).to_contain_text("Thinking aloud")
+        (notebook.folder / "go").touch()
+        expect(panel.locator("strong")).to_have_text("Answer 1")
+        expect(panel).to_contain_text("1,200 tokens in, 34 out · $0.0500")
+        assert panel.locator("img").count() == 0
+        notebook.page.get_by_label("Your answer").fill("yes")
+        notebook.button("Submit").click()
+        (notebook.folder / "go").unlink()
+        notebook.page.get_by_label("Message").fill("Go on")
+        notebook.page.keyboard.press("Enter")
+        expect(notebook.output(3)).to_contain_text("Thinking aloud")
+        notebook.button("Stop").click()
+        expect(notebook.output(3).get_by_role("alert")).to_contain_text("aborted")
+        (notebook.folder / "go").touch()
+        notebook.button("Send").click()
+        expect(notebook.output(3).locator("strong").last).to_have_text("Answer 2")

@@ -1,5 +1,7 @@
 """Branches, loops and fan-out. The numbered scenarios are those of Prism, a peer, in our language."""
 
+import threading
+
 import pytest
 
 from tagma_nb.approvals import AnswerError
@@ -192,3 +194,20 @@ def test_a_bad_answer_leaves_the_question_open_and_it_holds_no_place(load):
 
 def test_a_question_can_be_answered_in_advance(run):
     assert run("tasks: [{id: q, ask: Who}]", answers={"q": "me"})["q"].value == "me"
+
+
+def test_an_iterator_gives_its_items_to_every_lap_and_task(run):
+    source = "tasks: [{id: a, command: echo, for_each: z, loop: {to: a, when: lap < 2, max_laps: 2}}, {id: b, command: echo, for_each: z}]"
+    assert [len(task.value) for task in run(source, variables={"z": iter("xy")}).tasks.values()] == [2, 2]
+
+
+def test_generators_and_functions_in_expressions_neither_stop_nor_block_the_loop(run):
+    def leaves():
+        yield 1
+        raise SystemExit(3)
+
+    release = threading.Event()
+    source = "timeout: 1s\ntasks: [{id: a, command: ls, for_each: g}, {id: b, command: ls, when: wait()}]"
+    done = run(source, variables={"g": leaves(), "wait": release.wait})
+    release.set()
+    assert (done["a"].status, done["b"].status, done.abort_reason) == ("failed", "skipped", "timeout")

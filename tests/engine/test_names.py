@@ -45,6 +45,11 @@ def test_the_first_match_wins_for_placeholders_parameters_and_expressions(run, f
         ("command: ls, inputs: {v: {required: true}}", "nothing is called `v`"),
         ("command: ls, loop: {to: a}", "`max_laps` is missing"),
         ("command: ls, outputs: {v: {schema: {type: thing}}}", "not a JSON Schema"),
+        ("command: ls, when: tasks.p.status", "add it to `depends_on`"),
+        ("command: ls, when: tasks.zz.status", "no task is called `zz`"),
+        ("command: ls, when: v, for_each: [1], inputs: {v: {from: item}}", "no `item` here"),
+        ("command: ls, for_each: [2 * n for n in sizes]", "quote it"),
+        ("prompt: Hi, driver: scripted, depends_on: [p, q]", "Rename one"),
         ("uses: nothing", "--define"),
     ],
 )
@@ -113,13 +118,16 @@ def test_outputs_come_from_attributes_and_must_fit_their_schema(run):
     ("text", "found"),
     [
         ('{"a": 1}\n```json\n{\n "b": {"c": "}"}\n}\n```\nDone {x}.', {"b": {"c": "}"}}),
-        ('{"a": "' + "x" * 5000 + '", "b": true} and {"cut": {"inner": 1}', {"a": "x" * 5000, "b": True}),
-        ('{"' * 50_000, None),
+        ('{"a": "' + "x" * 5000 + '", "b": true} and {}', {"a": "x" * 5000, "b": True}),
+        ('{"partial":\n{"n": 1}', {"n": 1}),
+        ('{"n": 1}\n{"n": 2,}', "broken"),
+        ('{"n": 1, bad: {"n": 7}}', "broken"),
+        ('{"a":\n' * 5000, "broken"),
     ],
-    ids=["fenced", "long", "hostile"],
+    ids=["fenced", "long", "after a cut one", "broken last", "inside a broken one", "hostile"],
 )
 def test_the_last_json_object(text, found):
-    assert last_json_object(text) == found
+    assert ("broken" if isinstance(got := last_json_object(text), ValueError) else got) == found
 
 
 @pytest.mark.parametrize(
@@ -127,6 +135,7 @@ def test_the_last_json_object(text, found):
     [
         (PurePosixPath("a b"), "a b"),
         ({"é": [True, None, np.int64(1)]}, '{"é":[true,null,1]}'),
+        ({"m": np.nan, "t": np.datetime64("2020-01-02", "ns")}, '{"m":null,"t":"2020-01-02T00:00:00.000000000"}'),
         (datetime.date(2020, 1, 2), "2020-01-02"),
         (np.arange(2000), str(list(range(2000))).replace(" ", "")),
         (pd.DataFrame({"n": range(500)}), "\n".join(["n", *map(str, range(500))])),
@@ -152,3 +161,25 @@ tasks:
     completion: {type: file_exists, path: "{{inputs.item}}/{{inputs.item}}.txt"}
 """)
     assert done.success
+
+
+def test_outputs_of_a_series_are_its_entries_and_numpy_fits_a_schema(run):
+    source = "tasks: [{id: a, python: f, outputs: {size: {schema: {type: integer}}}}]"
+    assert run(source, variables={"f": lambda: pd.Series({"size": 42})})["a"].outputs == {"size": 42}
+    assert run(source, variables={"f": lambda: pd.Series({"other": 42})})["a"].status == "failed"
+
+
+def test_a_model_is_never_asked_for_what_the_caller_gave(refusal):
+    source = "driver: scripted\ntasks: [{id: p, prompt: Hi}, {id: a, command: ls, depends_on: p, inputs: {month: {type: string}}}]"
+    assert "Declare it" in str(refusal(source, inputs={"month": "May"}))
+
+
+def test_a_function_cannot_change_the_pipeline(load):
+    pipeline = load("inputs: {b: []}\ntasks: [{id: a, python: f, inputs: {a: []}}]")
+    notebook = {"f": lambda a, b: a.append(1) or b.append(2) or a + b}
+    assert [pipeline.run(namespace=notebook)["a"].value for _ in range(2)] == [[1, 2], [1, 2]]
+
+
+def test_a_stream_of_a_fan_out_is_a_list(run):
+    source = "tasks: [{id: a, command: echo x, for_each: [1, 2]}, {id: b, python: f, depends_on: a, inputs: {s: {from: a.stdout}}}]"
+    assert run(source, variables={"f": lambda s: s})["b"].value == ["x\n", "x\n"]

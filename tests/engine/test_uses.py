@@ -81,3 +81,17 @@ workflow:
 def test_a_workflows_problems_have_their_lines(refusal):
     (problem,) = refusal("workflow:\n  pipelines:\n  - id: a\n    path: a.yaml\n    depends_on: [zz]").problems
     assert problem.line == 5
+
+
+def test_inner_questions_are_answered_apart_and_a_rejection_is_not_retried(run, load, files):
+    files(
+        asks="tasks: [{id: x, ask: Who}, {id: y, ask: Where}]",
+        mixed="tasks: [{id: x, command: exit 1}, {id: g, command: ls, depends_on: x, activation: always, trigger: manual}]",
+    )
+    assert run("tasks: [{id: a, uses: asks.yaml}]", answers={"a/x": "me", "a/y": "here"})["a"].value == {
+        "x": "me",
+        "y": "here",
+    }
+    live = load("tasks: [{id: a, uses: mixed.yaml, retry: {max_attempts: 3}}]").start()
+    until(lambda: live.pending and live.reject("a"))
+    assert live.wait(20)["a"].status == "blocked"

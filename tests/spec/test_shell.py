@@ -24,6 +24,7 @@ PLACES = [
     ("cat <<END\nit's \"@\"\nEND\nprintf '[%s]' @", 'it\'s "@"\n[@]'),
     ("cat <<'END'\n$HOME `x` \\ @\nEND\nprintf '[%s]' @", "$HOME `x` \\ @\n[@]"),
     ('cat <<-A; cat <<"B"\n\t1@\n\tA\n2@\nB\n', "1@\n2@\n"),
+    ("printf '[%s]' \"$(case x in x) printf '%s.' @;; esac)\"", "[@.]"),
     ("case x in x) printf '[%s]' @;; esac", "[@]"),
 ]
 HOSTILE = st.lists(

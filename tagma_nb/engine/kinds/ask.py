@@ -12,8 +12,9 @@ async def run_ask(job: Job) -> None:
         job, "question", question, timeout=job.task.config.timeout, form=form_of(job.task)
     )
     job.result.held = decision.value
-    if job.task.outputs:
-        job.result.outputs = {name: decision.value.get(name, each.value) for name, each in job.task.outputs.items()}
+    job.result.outputs = {
+        name: each.value if each.has("value") else decision.value[name] for name, each in job.task.outputs.items()
+    }
     if job.plan.completions:
         await job.execution.unpause(job)
 

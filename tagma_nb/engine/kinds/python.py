@@ -87,7 +87,7 @@ async def _call_in_thread(
     except asyncio.CancelledError:
         if has_ended.locked():
             job.runner.strays[job.task_id] = has_ended
-            job.result.comment = "A thread cannot be killed, so the function runs on; its result will be discarded"
+            job.result.caveat = "A thread cannot be killed, so the function runs on; its result will be discarded"
         raise
 
 

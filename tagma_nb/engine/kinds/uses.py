@@ -25,6 +25,8 @@ async def run_uses(job: Job) -> None:
         child.conversations = {part.id: part.update.conversation for part in before.walk() if part.update.conversation}
     ending = await job.on_the_clock(child.run())
     failure = child.first_failure()
+    if all(state.status is Status.WAITING for state in child.states):
+        raise TriggerBlockedError(ending.reason or "")
     if ending.reason and not (failure and ending.abort_reason is AbortReason.STOP_ALL):
         raise (TriggerTimeoutError if ending.abort_reason is AbortReason.TIMEOUT else TaskError)(ending.reason)
     if failure:

@@ -131,7 +131,7 @@ def _settings(context: Context) -> dict[str, Any]:
     """A project may choose the model. Only the user may say where prompts and keys go."""
     own = Path(context.env.get("CLAUDE_CONFIG_DIR") or home(context.env) / ".claude") / "settings.json"
     project = [context.cwd / ".claude" / name for name in ("settings.json", "settings.local.json")]
-    kept = {}
+    kept: dict[str, Any] = {}
     for file in filter(Path.is_file, [own, *project]):
         try:
             settings = json.loads(file.read_bytes())
