@@ -6,9 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
+    from .api.inbox import inbox
     from .api.pipeline import Pipeline, load_pipeline
     from .api.run import Run
-    from .engine.state import NoValue, TaskState
+    from .api.sequels import resume
+    from .api.stored import open_run, runs
+    from .engine.results import NoValue
+    from .engine.state import TaskState
     from .engine.status import AbortReason, RunStatus, Status
     from .spec.durations import parse_duration
     from .spec.paths import validate_path
@@ -33,8 +37,12 @@ __all__ = [
     "TaskState",
     "clip",
     "generate_run_id",
+    "inbox",
     "load_pipeline",
+    "open_run",
     "parse_duration",
+    "resume",
+    "runs",
     "tail_lines",
     "truncate_for_name",
     "validate_path",
@@ -44,7 +52,11 @@ __all__ = [
 _HOMES = {
     "api.pipeline": ("Pipeline", "load_pipeline"),
     "api.run": ("Run",),
-    "engine.state": ("NoValue", "TaskState"),
+    "api.inbox": ("inbox",),
+    "api.sequels": ("resume",),
+    "api.stored": ("open_run", "runs"),
+    "engine.results": ("NoValue",),
+    "engine.state": ("TaskState",),
     "engine.status": ("AbortReason", "RunStatus", "Status"),
     "spec.durations": ("parse_duration",),
     "spec.paths": ("validate_path",),

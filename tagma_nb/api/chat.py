@@ -11,7 +11,7 @@ from ..spec.problems import TagmaError
 from ..spec.resolved import Spec, Task
 from ..store.folders import generate_run_id
 from . import waiting
-from .launch import prepare
+from .launch import Setting, prepare
 
 if TYPE_CHECKING:
     from .run import Run
@@ -53,7 +53,7 @@ class Chat:
             so_far = "\n\n".join(f"{who}: {text}" for who, text in self.turns)
             message = f"[Previous Output]\n{so_far}\n\n[Current Task]\n{message}"
         run_id = generate_run_id().replace("run_", "chat_")
-        turn = prepare(self._spec, self._inputs | {"message": message}, {"run_id": run_id}, own_thread=True)
+        turn = prepare(self._spec, self._inputs | {"message": message}, {"run_id": run_id}, Setting(is_recorded=False))
         if self._conversation:
             turn.runner.root.conversations = {"main.chat": self._conversation}
         turn.runner.calls["main.chat"] = len(self.turns) // 2 + 1

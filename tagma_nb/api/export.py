@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from ..engine.rendering import NotText, as_plain, describe, is_table
-from ..engine.results import IN_STDOUT
-from ..engine.state import SHOWN_BYTES, NoValue, TaskState
+from ..engine.results import IN_STDOUT, NoValue
+from ..engine.state import SHOWN_BYTES, TaskState
 from ..store.streams import OutputGone
 
 if TYPE_CHECKING:
     from .run import Run
 
 _FIELDS = ("status", "reason", "lap", "attempt", "exit_code", "stdout", "stderr", "stdout_path", "stderr_path")
-_MORE_FIELDS = ("normalized_output", "session_id", "started_at", "finished_at", "duration")
+_MORE_FIELDS = ("normalized_output", "session_id", "started_at", "finished_at", "duration", "reused", "note")
 
 
 def run_as_dict(run: "Run") -> dict[str, Any]:
@@ -29,6 +29,8 @@ def run_as_dict(run: "Run") -> dict[str, Any]:
         "started_at": run.started_at,
         "finished_at": run.finished_at,
         "log_path": str(run.log_path),
+        "rerun_of": run.rerun_of,
+        "notes": run.notes,
         "pending": run.pending,
     }
     plain: dict[str, Any] = msgspec.to_builtins(described, enc_hook=str)

@@ -1,22 +1,32 @@
 """From a pipeline and a caller's options to a run that is ready to start."""
 
 import asyncio
+import contextlib
+import os
 import sys
-from collections.abc import Iterable, Mapping
-from typing import Any, Literal, TypedDict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from ..approvals import AnswerError, ApprovalGateway, ApprovalRequest
-from ..engine.events import Listener
+from ..engine.events import Listener, now
 from ..engine.kinds.ask import form_of
-from ..engine.plan import Plan
+from ..engine.plan import Bound, Plan
 from ..engine.planner import Planner
+from ..engine.recording.definitions import define
+from ..engine.recording.entries import Entry, Opening
+from ..engine.recording.recall import Heritage
 from ..engine.runner import Runner, RunOptions
+from ..engine.secrecy import masker_for
 from ..engine.state import short_id
 from ..process import child_environment
 from ..spec.problems import PipelineError, Problems, did_you_mean
 from ..spec.resolved import NoSuchTask, Spec, Task
-from ..store.folders import StoreError, generate_run_id
-from .run import Run
+from ..store.folders import RunFolder, StoreError, generate_run_id
+from ..store.journal import Journal
+from ..store.plain import freeze, thaw
+from .run import Origins, Run
 
 
 class Options(TypedDict, total=False):
@@ -36,57 +46,132 @@ class Options(TypedDict, total=False):
     """Hold each task until `Run.step` lets it go."""
 
 
-def prepare(
-    spec: Spec, inputs: Mapping[str, Any] | None, options: Options, *, own_thread: bool, attended: bool = True
-) -> Run:
+class Setting(NamedTuple):
+    """What a front end decides about a run."""
+
+    own_thread: bool = True
+    attended: bool = True
+    cell: str | None = None
+    """What the notebook cell that holds the pipeline is known by."""
+    is_recorded: bool = True
+
+
+class Draft(NamedTuple):
+    """A run that has passed every check, and has not yet touched the disk."""
+
+    bound: Bound
+    settings: RunOptions
+    origin: Origins
+    listener: Listener | None
+
+    def opening(self) -> Opening:
+        mask, spec = self.bound.mask, self.bound.plan.spec
+        return Opening(
+            now(),
+            define(self.bound.plan, mask),
+            file=os.path.relpath(self.origin.file, spec.workdir) if self.origin.file else None,
+            cell=self.origin.cell,
+            inputs={name: freeze(value, mask) for name, value in self.origin.inputs.items()},
+            approved=sorted(self.settings.approved),
+            answers={name: freeze(value, mask) for name, value in self.settings.answers.items()},
+            only=self.origin.only,
+        )
+
+    def with_earlier_answers(self, before: Opening) -> "Draft":
+        """What was approved or answered in advance still is, after a resume."""
+        answers = {step: thaw(frozen) for step, frozen in before.answers.items() if frozen}
+        settings = replace(
+            self.settings,
+            approved={*before.approved, *self.settings.approved},
+            answers={**answers, **self.settings.answers},
+        )
+        return self._replace(settings=settings)
+
+    def make(
+        self, folder: RunFolder, journal: Journal | None, heritage: Heritage, entries: Sequence[Entry] = ()
+    ) -> Run:
+        """`entries` end with the opening. Raises StoreError."""
+        runner = Runner(self.bound, folder, journal, self.settings, heritage)
+        try:
+            runner.recorder.begin(entries, heritage.rerun_of)
+        except StoreError:
+            runner.discard()
+            raise
+        run = Run(self.bound.plan.spec, runner.state, runner, self.origin)
+        if self.listener:
+            run.subscribe(self.listener)
+        return run
+
+
+def prepare(spec: Spec, inputs: Mapping[str, Any] | None, options: Options, setting: Setting) -> Run:
     """Raises PipelineError."""
+    planned = draft(spec, inputs or {}, options, setting)
+    with storing() as undo:
+        journal = undo.enter_context(Journal(spec.workdir)) if setting.is_recorded else None
+        folder = new_folder(spec.workdir, journal, options.get("run_id"))
+        undo.callback(folder.release)
+        return planned.make(folder, journal, Heritage(), [planned.opening()] if journal else ())
+
+
+def draft(spec: Spec, inputs: Mapping[str, Any], options: Options, setting: Setting) -> Draft:
     for unknown in options.keys() - Options.__annotations__.keys():
         raise TypeError(f"a run has no option `{unknown}`.{did_you_mean(unknown, Options.__annotations__)}")
     problems = Problems(spec.source)
-    plan, outside, environment = make_plan(spec, inputs or {}, options, problems)
-    approved = _approved(plan, options.get("approve"), problems)
-    answers = _answers(plan, options.get("answers") or {}, problems)
-    problems.raise_any()
-    run_id = options.get("run_id") or generate_run_id()
-    if (spec.workdir / ".tagma" / "logs" / run_id / "pipeline.log").exists():
-        raise PipelineError.of(f"there is already a run `{run_id}` in this workdir. Choose another `run_id`.")
+    namespace = namespace_of(options)
+    only = _tasks(spec, options.get("only"), "only", problems)
+    bound = _bind(spec, inputs, namespace, only, problems)
     settings = RunOptions(
-        run_id=run_id,
         gateway=options.get("gateway") or ApprovalGateway(),
         max_log_runs=options.get("max_log_runs", RunOptions.max_log_runs),
-        approved=approved,
-        answers=answers,
+        approved=_approved(bound.plan, options.get("approve"), problems),
+        answers=_answers(bound.plan, options.get("answers") or {}, problems),
         step=options.get("step", False),
-        attended=attended,
-        own_thread=own_thread or not _loop_is_running(),
+        attended=setting.attended,
+        own_thread=setting.own_thread or not _loop_is_running(),
     )
+    problems.raise_any()
+    file = spec.source.file if spec.source else None
+    origin = Origins(file, setting.cell, namespace, dict(inputs), [task.id for task in only])
+    return Draft(bound, settings, origin, options.get("on_event"))
+
+
+def namespace_of(options: Options) -> Mapping[str, Any]:
+    namespace = options.get("namespace")
+    return vars(sys.modules["__main__"]) if namespace is None else namespace
+
+
+@contextlib.contextmanager
+def storing() -> Iterator[contextlib.ExitStack]:
+    """What is put on the stack is undone if the run cannot start."""
     try:
-        run = Run(Runner(plan, outside, environment, settings))
+        with contextlib.ExitStack() as undo:
+            yield undo
+            undo.pop_all()
     except StoreError as error:
         raise PipelineError.of(str(error)) from None
-    if listener := options.get("on_event"):
-        run.subscribe(listener)
-    return run
 
 
-def make_plan(
-    spec: Spec, inputs: Mapping[str, Any], options: Options, problems: Problems
-) -> tuple[Plan, dict[str, Any], dict[str, str]]:
-    """The plan, the values from outside, and the environment. Raises PipelineError, with `problems` among the rest."""
-    namespace = options.get("namespace")
+def new_folder(workdir: Path, journal: Journal | None, run_id: str | None) -> RunFolder:
+    if run_id and (
+        (workdir / ".tagma" / "logs" / run_id / "pipeline.log").exists() or (journal and journal.runs(run_id))
+    ):
+        raise StoreError(f"there is already a run `{run_id}` in this workdir. Resume it, or choose another `run_id`.")
+    return RunFolder(workdir, run_id or generate_run_id())
+
+
+def _bind(
+    spec: Spec, inputs: Mapping[str, Any], namespace: Mapping[str, Any], only: list[Task], problems: Problems
+) -> Bound:
     environment = child_environment()
-    only = _tasks(spec, options.get("only"), "only", problems)
     try:
-        plan = Planner(vars(sys.modules["__main__"]) if namespace is None else namespace, environment).plan(
-            spec, inputs, only
-        )
+        plan = Planner(namespace, environment).plan(spec, inputs, only)
         outside = plan.outside_values(inputs)
     except PipelineError as error:
         problems.found += error.problems
     except ValueError as error:
         problems.add(("inputs",), f"{error}.")
     problems.raise_any()
-    return plan, outside, environment
+    return Bound(plan, outside, environment, masker_for(plan, outside, environment))
 
 
 def _tasks(spec: Spec, refs: str | Iterable[str] | None, option: str, problems: Problems) -> list[Task]:
@@ -99,18 +184,27 @@ def _tasks(spec: Spec, refs: str | Iterable[str] | None, option: str, problems: 
     return tasks
 
 
-def _step(plan: Plan, ref: str, option: str, problems: Problems) -> tuple[str, Task] | None:
-    """The task that `task` or `outer/inner` means, with the short form of its id."""
+def step_at(plan: Plan, ref: str, option: str, problems: Problems) -> tuple[str, Task] | None:
+    """The full id and the task that `task`, `task[2]` or `outer/inner` means."""
     ids = []
     try:
         for part in ref.split("/"):
-            task = plan.spec.find(part)
-            ids.append(task.id)
+            name, bracket, item = part.partition("[")
+            task = plan.spec.find(name)
+            ids.append(task.id + bracket + item)
             plan = plan.tasks[task.index].child or plan
     except NoSuchTask as error:
         problems.add((), f"{option}: {error}")
         return None
-    return short_id("/".join(ids)), task
+    return "/".join(ids), task
+
+
+def _step(plan: Plan, ref: str, option: str, problems: Problems) -> tuple[str, Task] | None:
+    if "[" in ref:
+        problems.add((), f"{option}: name the task, not one item of it: `{ref.partition('[')[0]}`.")
+        return None
+    found = step_at(plan, ref, option, problems)
+    return found and (short_id(found[0]), found[1])
 
 
 def _approved(plan: Plan, approve: str | Iterable[str] | Literal[True] | None, problems: Problems) -> set[str]:

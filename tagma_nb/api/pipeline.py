@@ -8,11 +8,11 @@ from typing import Any, Unpack
 
 from ..plugins.registry import CATALOG
 from ..spec.load import load_spec
-from ..spec.problems import PipelineError
+from ..spec.paths import existing_folder
 from ..spec.resolved import Spec
 from ..spec.source import Source
 from . import waiting
-from .launch import Options, prepare
+from .launch import Options, Setting, prepare
 from .run import Run
 
 
@@ -37,7 +37,7 @@ class Pipeline:
 
         It runs on the running event loop; or on a thread of its own, with `background` or if no loop is running.
         """
-        run = prepare(self.spec, inputs, options, own_thread=background)
+        run = prepare(self.spec, inputs, options, Setting(own_thread=background))
         run.runner.start()
         return run
 
@@ -93,15 +93,10 @@ def load_pipeline(
     return from_source(Source(source) if isinstance(source, str) else source, workdir)
 
 
-def from_source(source: Source | Mapping[str, Any], workdir: str | os.PathLike[str]) -> Pipeline:
-    return Pipeline(load_spec(source, existing_folder(workdir), CATALOG))
-
-
-def existing_folder(workdir: str | os.PathLike[str]) -> Path:
-    folder = Path(workdir).expanduser().resolve()
-    if not folder.is_dir():
-        raise PipelineError.of(f"the workdir {folder} is not a folder. Make it first, or choose another.")
-    return folder
+def from_source(
+    source: Source | Mapping[str, Any], workdir: str | os.PathLike[str], name: str | None = None
+) -> Pipeline:
+    return Pipeline(load_spec(source, existing_folder(workdir), CATALOG, name=name))
 
 
 def _is_file_name(text: str) -> bool:

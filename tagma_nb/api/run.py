@@ -5,33 +5,64 @@ import contextlib
 import functools
 import re
 import warnings
+import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, Unpack
 
 from ..approvals import ApprovalRequest, Outcome
-from ..engine.events import Listener
+from ..engine.events import ApprovalResolved, Listener
 from ..engine.gates import local_user
 from ..engine.runner import Runner
-from ..engine.state import Summary, TaskState, short_id
+from ..engine.state import RunState, Summary, TaskState
 from ..engine.status import UNENDED, AbortReason, RunStatus
 from ..plugins import Usage
 from ..spec.problems import TagmaError
-from ..spec.resolved import NoSuchTask
+from ..spec.resolved import NoSuchTask, Spec
 from . import waiting
+from .advice import advise
 from .export import run_as_dict
+
+if TYPE_CHECKING:
+    from .sequels import SequelOptions
+
+
+class Origins(NamedTuple):
+    """Where a run's pipeline and values came from."""
+
+    file: Path | None
+    cell: str | None
+    namespace: Mapping[str, Any]
+    inputs: dict[str, Any]
+    only: list[str]
+
+
+in_memory: "weakref.WeakValueDictionary[tuple[Path, str], Run]" = weakref.WeakValueDictionary()
+"""This process's runs, by workdir and id. They may hold values that the journal cannot."""
 
 
 class Run:
     """Its methods may be called from any thread. `await run` waits for the end, and never raises for a failed task."""
 
-    def __init__(self, runner: Runner) -> None:
-        self.runner = runner
-        self.spec = runner.root.spec
-        self.state = runner.state
+    def __init__(
+        self, spec: Spec, state: RunState, runner: Runner | None = None, origins: Origins | None = None
+    ) -> None:
+        """Without a runner, it is a run as the journal has it."""
+        self.spec = spec
+        self.state = state
+        self.origins = origins
+        self._runner = runner
         self.state.chat_with = functools.cache(self._chat_with)
+        if runner:
+            in_memory[spec.workdir, self.id] = self
+
+    @property
+    def runner(self) -> Runner:
+        if self._runner is None:
+            raise TagmaError("this run was read from the journal, so it cannot be steered from here. Resume it.")
+        return self._runner
 
     @property
     def id(self) -> str:
@@ -69,6 +100,22 @@ class Run:
     @property
     def finished_at(self) -> datetime | None:
         return self.state.finished_at
+
+    @property
+    def rerun_of(self) -> str | None:
+        return self.state.rerun_of
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """For a resume or a rerun, what had changed and what was kept."""
+        return self.state.notes
+
+    @property
+    def decisions(self) -> list[ApprovalResolved]:
+        """Who decided each gate, when, and with what comment; also before a resume."""
+        from .stored import history_of
+
+        return history_of(self.spec.workdir, self.id).decisions
 
     @property
     def log_path(self) -> Path:
@@ -114,7 +161,20 @@ class Run:
 
     def abort(self) -> None:
         """End the running tasks and skip the rest. After the run's end this does nothing."""
-        self.runner.call_soon(self.runner.stop)
+        if self.status is RunStatus.RUNNING:
+            self.runner.call_soon(self.runner.stop)
+
+    def resume(self, **options: "Unpack[SequelOptions]") -> "Run":
+        """Carry it on, and give it as it then ends. What succeeded is not run again."""
+        from .sequels import Sequel, carry_on
+
+        return carry_on(Sequel(self.spec.workdir, self.id), options, self)
+
+    def rerun(self, ref: str, *, lap: int | None = None, **options: "Unpack[SequelOptions]") -> "Run":
+        """A new run that keeps this one's results, and redoes the task and what follows it; from its last `lap`."""
+        from .sequels import Sequel, carry_on
+
+        return carry_on(Sequel(self.spec.workdir, self.id, ref, lap), options, self)
 
     def step(self, ref: str | None = None) -> None:
         """In a run started with `step`, let a ready task go: this one, or the one that has waited longest."""
@@ -127,6 +187,8 @@ class Run:
 
     def wait(self, timeout: float | None = None) -> Self:
         """Block until the run has ended. Raises TimeoutError if it has not after `timeout` seconds."""
+        if self._runner is None and self.status is not RunStatus.RUNNING:
+            return self
         if not self.runner.done.done():
             with contextlib.suppress(RuntimeError):
                 if asyncio.get_running_loop() is self.runner.loop:
@@ -139,7 +201,8 @@ class Run:
         return self
 
     def __await__(self) -> Generator[Any, None, Self]:
-        yield from waiting.current.wait(self).__await__()
+        if self._runner or self.status is RunStatus.RUNNING:
+            yield from waiting.current.wait(self).__await__()
         return self
 
     def to_dict(self) -> dict[str, Any]:
@@ -147,15 +210,8 @@ class Run:
         return run_as_dict(self)
 
     def advice(self) -> list[str]:
-        """What to do next about a run that is suspended."""
-        lines = []
-        for request in self.pending[:10] if self.status is RunStatus.SUSPENDED else ():
-            ref = short_id(re.sub(r"\[\d+\]", "", request.step or request.task_id))
-            how = {"approval": f"`--approve {ref}`", "question": f"`--answer {ref}=...`", "lap": "a higher `max_laps`"}
-            lines.append(
-                f"`{short_id(request.step or ref)}` waits, but nobody is here. Run it with {how[request.kind]}."
-            )
-        return lines
+        """What to do next about a run that has not succeeded."""
+        return advise(self)
 
     def __repr__(self) -> str:
         from ..views.static import run_text
@@ -177,7 +233,12 @@ class Run:
         return Chat(plan.spec, plan.spec.find(own), state, dict(self.runner.root.outside))
 
     def _decide(self, ref: str, outcome: Outcome, comment: str | None, value: Any = None) -> bool:
-        task, gates = self[ref], self.runner.gates
+        task = self[ref]
+        if self._runner is None or self.status is RunStatus.SUSPENDED:
+            from .inbox import decide
+
+            return decide(self.spec.workdir, self.id, task.id, outcome, comment, value)
+        gates = self.runner.gates
         for request in gates.open_requests(task.id):
             return gates.gateway.resolve(request.id, outcome, actor=local_user(), reason=comment, value=value)
         if self.status is RunStatus.RUNNING and task.status in UNENDED and task.id not in gates.have_opened:

@@ -15,6 +15,11 @@ class Waiter:
     async def wait(self, run: "Run") -> None:
         await asyncio.shield(asyncio.wrap_future(run.runner.done))
 
+    def carry_out(self, run: "Run") -> "Run":
+        """Start a resume or a rerun, and wait for it."""
+        run.runner.start()
+        return self.see_through(run)
+
     def see_through(self, run: "Run") -> "Run":
         """Block until the run has ended. An interrupt aborts it, and is raised after the end."""
         interrupt = None

@@ -77,6 +77,10 @@ class ApprovalRequest(Struct, frozen=True, kw_only=True):
     """The values that it is about to use, as text."""
     form: tuple[FormField, ...] = ()
 
+    @property
+    def has_expired(self) -> bool:
+        return 0 < self.timeout_ms <= (_now() - self.created_at).total_seconds() * 1000
+
     def check(self, answer: Any) -> Any:
         """The answer as the question wants it. Raises AnswerError."""
         if self.kind != "question":

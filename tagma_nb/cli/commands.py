@@ -4,36 +4,37 @@ import json
 from argparse import Namespace
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, cast
 
-from ..api.launch import Options, prepare
+from ..api.inbox import inbox
+from ..api.launch import Options, Setting, prepare
 from ..api.pipeline import Pipeline, load_pipeline
 from ..api.run import Run
+from ..api.sequels import Sequel, SequelOptions, prepare_sequel
+from ..api.stored import find_run, latest_with_task, open_run, runs
+from ..approvals import FormField
 from ..engine.kinds.ask import form_of
 from ..engine.planner import Planner
 from ..process import child_environment
+from ..spec.paths import existing_folder
 from ..spec.reader import Findings, Unreadable, read_yaml
 from ..spec.resolved import NoSuchTask, Spec
 from ..spec.shapes import FREE, free_value, typed
 from .parser import UsageError
 
-
-class Launch(Protocol):
-    def __call__(self, *, own_thread: bool, attended: bool) -> Run:
-        """Make the run, ready to start."""
-
-
+Launch = Callable[[Setting], Run]
+"""Makes the run, ready to start."""
 Variables = Mapping[str, Any]
 
 
-def launch(pipeline: Pipeline, arguments: Namespace, variables: Variables) -> Launch:
+def launch(pipeline: Pipeline, arguments: Namespace, variables: Variables, sequel: Sequel | None = None) -> Launch:
     spec = pipeline.spec
-    options = Options(
-        namespace=variables, approve=arguments.approve, answers=_answers(spec, arguments), only=arguments.only
-    )
-    return lambda own_thread, attended: prepare(
-        spec, _inputs(spec, arguments), options, own_thread=own_thread, attended=attended
-    )
+    inputs, options = _inputs(spec, arguments), _options(spec, arguments, variables)
+    if sequel:
+        return lambda setting: prepare_sequel(
+            sequel, cast(SequelOptions, {**options, "inputs": inputs, "pipeline": pipeline}), setting
+        )
+    return lambda setting: prepare(spec, inputs, options, setting)
 
 
 def check_names(pipeline: Pipeline, arguments: Namespace, variables: Variables) -> None:
@@ -48,6 +49,34 @@ def _load(arguments: Namespace) -> Pipeline:
 
 def _run(arguments: Namespace, variables: Variables) -> Launch:
     return launch(_load(arguments), arguments, variables)
+
+
+def _resume(arguments: Namespace, variables: Variables) -> Launch:
+    workdir = existing_folder(arguments.workdir)
+    return _carry_on(Sequel(workdir, find_run(workdir, arguments.run).id), arguments, variables)
+
+
+def _rerun(arguments: Namespace, variables: Variables) -> Launch:
+    workdir = existing_folder(arguments.workdir)
+    run_id = find_run(workdir, arguments.run).id if arguments.run else latest_with_task(workdir, arguments.task)
+    return _carry_on(Sequel(workdir, run_id, arguments.task, arguments.lap), arguments, variables)
+
+
+def _carry_on(sequel: Sequel, arguments: Namespace, variables: Variables) -> Launch:
+    spec = open_run(sequel.run_id, sequel.workdir).spec if arguments.input or arguments.answer else None
+    options = cast(SequelOptions, {**_options(spec, arguments, variables), "inputs": _inputs(spec, arguments)})
+    return lambda setting: prepare_sequel(sequel, options, setting)
+
+
+def _decide(arguments: Namespace, variables: Variables) -> str:
+    gates = inbox(arguments.workdir)
+    request = gates.find(find_run(gates.workdir, arguments.run).id, arguments.task)
+    if arguments.command == "reject":
+        return gates.decide(request, "rejected", arguments.comment)
+    if request.kind != "question" and arguments.reply is not None:
+        raise UsageError(f"`{arguments.task}` asks no question. For a comment, write `--comment TEXT`.")
+    answer = None if arguments.reply is None else _answer(request.form, arguments.reply)
+    return gates.decide(request, "approved", arguments.comment, answer)
 
 
 def _check(arguments: Namespace, variables: Variables) -> str:
@@ -74,25 +103,38 @@ def _schema(arguments: Namespace, variables: Variables) -> str:
     return json.dumps(json_schema(options), indent=2)
 
 
-STARTING: dict[str, Callable[[Namespace, Variables], Launch]] = {"run": _run}
-SHOWING: dict[str, Callable[[Namespace, Variables], object]] = {"check": _check, "graph": _graph, "schema": _schema}
+STARTING: dict[str, Callable[[Namespace, Variables], Launch]] = {"run": _run, "resume": _resume, "rerun": _rerun}
+SHOWING: dict[str, Callable[[Namespace, Variables], object]] = {
+    "check": _check,
+    "graph": _graph,
+    "schema": _schema,
+    "runs": lambda arguments, _: runs(arguments.workdir),
+    "show": lambda arguments, _: open_run(arguments.run, arguments.workdir),
+    "inbox": lambda arguments, _: inbox(arguments.workdir),
+    "approve": _decide,
+    "reject": _decide,
+}
 
 
-def _inputs(spec: Spec, arguments: Namespace) -> dict[str, Any]:
-    declared = spec.config.inputs or {}
+def _options(spec: Spec | None, arguments: Namespace, variables: Variables) -> Options:
+    def answer(ref: str, text: str) -> Any:
+        try:
+            return _answer(form_of(spec.find(ref)) if spec else (), text)
+        except NoSuchTask:
+            return text  # Starting the run reports it.
+
+    answers = {ref: answer(ref, text) for ref, text in arguments.answer}
+    return Options(namespace=variables, approve=arguments.approve, answers=answers, only=arguments.only)
+
+
+def _inputs(spec: Spec | None, arguments: Namespace) -> dict[str, Any]:
+    declared = (spec.config.inputs if spec else None) or {}
     wants_text = {name for name, binding in declared.items() if binding.type in ("string", "enum")}
     return {name: text if name in wants_text else _typed(text) for name, text in arguments.input}
 
 
-def _answers(spec: Spec, arguments: Namespace) -> dict[str, Any]:
-    def answer(ref: str, text: str) -> Any:
-        try:
-            form = form_of(spec.find(ref))
-        except NoSuchTask:
-            return text  # Starting the run reports it.
-        return _typed(text) if form and text.startswith("{") else form[0].parse(text) if len(form) == 1 else text
-
-    return {ref: answer(ref, text) for ref, text in arguments.answer}
+def _answer(form: tuple[FormField, ...], text: str) -> Any:
+    return _typed(text) if form and text.startswith("{") else form[0].parse(text) if len(form) == 1 else text
 
 
 def _typed(text: str) -> Any:

@@ -57,6 +57,11 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--define": {"action": "store_true", "help": "check and draw only; NAME gets the Pipeline"},
     "--background": {"action": "store_true", "help": "return at once; NAME.wait() or `await NAME` waits"},
     "--no-raise": {"action": "store_true", "help": "let the notebook go on after a failure"},
+    "--resume": {"action": "store_true", "help": "carry on this cell's last run, if that is unfinished"},
+    "--rerun": {"metavar": "TASK", "help": "keep the results of this cell's last run, and redo TASK and what follows"},
+    "--lap": {"type": int, "metavar": "N", "help": "the lap from which to rerun; by default the task's last"},
+    "--run": {"metavar": "RUN", "help": "the run; by default the latest that has the task"},
+    "--comment": {"metavar": "TEXT", "help": "recorded with the decision"},
     "--format": {"choices": ["dot", "mermaid", "svg"], "help": "the form of the graph; in a terminal, dot by default"},
 }
 _STARTING = ("--workdir", "--input", "--approve", "--answer", "--only")
@@ -74,7 +79,7 @@ def cell_parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "name", nargs="?", type=_variable, metavar="NAME", help="the variable for the Run; `_run` if none"
     )
-    return _add(parser, "--define", *_IN_NOTEBOOK, *_STARTING)
+    return _add(parser, "--define", *_IN_NOTEBOOK, *_STARTING, "--resume", "--rerun", "--lap")
 
 
 def command_parser(*, in_notebook: bool) -> argparse.ArgumentParser:
@@ -94,5 +99,15 @@ def command_parser(*, in_notebook: bool) -> argparse.ArgumentParser:
     command("run", "run a pipeline", "FILE", *_STARTING, *showing)
     command("check", "find a pipeline's problems without running it", "FILE", "--workdir", "--input")
     command("graph", "draw a pipeline", "FILE", "--workdir", "--format")
+    as_data = () if in_notebook else ("--json",)
+    command("runs", "list the stored runs", "", "--workdir", *as_data)
+    command(
+        "show", "show a stored run: by its id or its pipeline's name, or the latest", "[RUN]", "--workdir", *as_data
+    )
+    command("resume", "carry on a stored run, by default the latest", "[RUN]", *_STARTING, *showing)
+    command("rerun", "redo a task and what follows it, in a new run", "TASK", "--run", "--lap", *_STARTING, *showing)
+    command("inbox", "list the open gates of all runs", "", "--workdir", *as_data)
+    command("approve", "approve a gate, or answer a question", "RUN TASK [REPLY]", "--workdir", "--comment")
+    command("reject", "reject a gate", "RUN TASK", "--workdir", "--comment")
     command("schema", "print the language's JSON Schema, for editors")
     return parser

@@ -42,11 +42,16 @@ def main(argv: Sequence[str] | None) -> int:
 
 
 def _carry_out(arguments: "Namespace") -> int:
+    import msgspec
+
     from ..api.pipeline import Pipeline
+    from ..api.run import Run
     from .commands import SHOWING, STARTING
 
     if arguments.command in SHOWING:
         shown = SHOWING[arguments.command](arguments, {})
+        if getattr(arguments, "json", False):
+            shown = json.dumps(shown.to_dict() if isinstance(shown, Run) else msgspec.to_builtins(shown), indent=2)
         print(shown.to_dot() if isinstance(shown, Pipeline) else shown)
         return 0
     with _standard_output_kept() if arguments.json else contextlib.nullcontext(sys.stdout) as results:
@@ -64,11 +69,12 @@ def _carry_out(arguments: "Namespace") -> int:
 def follow(launch: "Launch", progress: IO[str]) -> "Run":
     """Start the run and show it to its end. Its gates are asked at the prompt, if there is one."""
     from ..api import waiting
+    from ..api.launch import Setting
     from ..approvals import attach_stdin_approval_adapter
     from ..views.terminal import TerminalView
 
     has_prompt = bool(sys.stdin and sys.stdin.isatty())
-    run = launch(own_thread=True, attended=has_prompt)
+    run = launch(Setting(attended=has_prompt))
     runner = run.runner
     view = TerminalView(run.state, progress)
     runner.watchers.append(view.note)

@@ -16,7 +16,7 @@ from ..spec.resolved import Task
 from ..spec.text import Expression, Template, referring_texts
 from ..spec.validation import validate
 from .equipment import find_servers, find_skill
-from .functions import Function, find_function
+from .functions import find_function
 from .plan import CONSTANTS, Plan, Plugin, TaskPlan, asking
 
 _PLAIN_KEYS = frozenset({"id", "name", "command", "python", "depends_on", "timeout"})
@@ -36,7 +36,8 @@ class Binder:
         self._inputs = self._given | {python_name(name) for name in plan.spec.config.inputs or ()}
         self._plugins: dict[int, tuple[PluginRef, Plugin]] = {}
         self._sources: Mapping[str, Origin | None] = {}
-        self._functions: dict[str, Function] = {}
+        self._functions = plan.functions
+        self._mentions: set[int] = set()
         self._requests: dict[int, tuple[Request, tuple[Path, ...]]] = {}
 
     def bind(self) -> None:
@@ -98,6 +99,9 @@ class Binder:
                 )
         for where, ref in plugin_refs(self._spec, task):
             self._bind_plugin(task, plan, where, ref, origins)
+        if config.cache:
+            self._bind_texts(task, (*task.where, "cache"), referring_texts(config.cache), origins)
+        plan.mentions, self._mentions = frozenset(self._mentions), set()
         for name in settings.secrets:
             if not ((settings.env or {}).get(name) or self._environment.get(name)):
                 message = (
@@ -147,6 +151,7 @@ class Binder:
             shares_a_loop = task.loop is not None and other.index in self._spec.loops[task.loop].region
             if not (other is task or shares_a_loop or self._names.is_upstream(other, task)):
                 raise Unresolved(not_upstream(self._spec, other, task))
+            self._mentions.add(other.index)
 
     def _origin(
         self,

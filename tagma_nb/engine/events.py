@@ -61,6 +61,10 @@ class TaskUpdate(_Event, frozen=True, tag="task_update"):
     """A few words on each value that the task was given."""
     route: tuple[str, ...] | None = None
     goes_back_to: str | None = None
+    reused: bool = False
+    """It did not run: the result is from the cache, or from before a resume or a rerun."""
+    note: str | None = None
+    """Where a reused result is from; or why a cached or finished task ran."""
     track_id: str | None = None
     task_name: str | None = None
     resolved_driver: str | None = None
@@ -145,6 +149,11 @@ class RunStart(_Event, frozen=True, tag="run_start"):
     type = "run_start"
     tasks: list[TaskUpdate]
     at: datetime = field(default_factory=now)
+    rerun_of: str | None = None
+    notes: tuple[str, ...] = ()
+    """For a resume or a rerun, what has changed and what is kept."""
+    spent: Usage = Usage()
+    """What a resumed run had used before."""
 
 
 class RunError(_Event, frozen=True, tag="run_error"):
@@ -181,3 +190,11 @@ Event = (
     | RunEnd
 )
 Listener = Callable[[Event], Any]
+
+
+def moment_of(event: Event) -> datetime | None:
+    if isinstance(event, TaskRetry):
+        return event.failed.finished_at
+    if isinstance(event, TaskUpdate):
+        return event.finished_at or event.started_at
+    return event.request.created_at if isinstance(event, ApprovalRequested) else getattr(event, "at", None)

@@ -10,7 +10,7 @@ from ..process import settle, wait_out
 from ..spec.durations import format_duration
 from ..spec.resolved import Task
 from . import life
-from .events import Conversation, LapStart, RunEnd, RunStart, TaskExpand, TaskReady, TaskRetry, TaskUpdate, now
+from .events import Conversation, LapStart, RunEnd, TaskExpand, TaskReady, TaskRetry, TaskUpdate, now
 from .feedback import SentBack
 from .hooks import Hooks
 from .instructions import (
@@ -32,9 +32,11 @@ from .instructions import (
 from .job import Job, agent_fields
 from .lanes import Lanes, Work
 from .plan import Plan
+from .recording.entries import Passes
+from .recording.ledger import Ledger
 from .scheduler import Scheduler
 from .state import TaskState
-from .status import FAILURES, AbortReason, RunStatus, Status
+from .status import FAILURES, UNENDED, AbortReason, RunStatus, Status
 
 if TYPE_CHECKING:
     from .runner import Runner
@@ -60,6 +62,13 @@ class Execution:
         self.states = [
             runner.state.steps[f"{parent.task_id}/{task.id}" if parent else task.id] for task in plan.spec.tasks
         ]
+        self.passes = [0] * len(self.states)
+        """How many results of each task loops have put behind it."""
+        self.outer_passes: Passes = parent.passes if parent else ()
+        self.outer_elements: str = parent.elements_mark if parent else ""
+        self.ledger: Ledger = Ledger(
+            runner, parent.execution.ledger.parts_of(parent) if parent else runner.heritage.memo
+        )
         self.hooks = Hooks(self)
         self.elements: dict[int, list[Any]] = {}
         self.sent_back: dict[int | None, SentBack] = {}
@@ -71,7 +80,7 @@ class Execution:
         self._has_lent_place = False
         self._place_regained: asyncio.Future[None] | None = None
         self._fault: str | None = None
-        self._cost = 0.0
+        self._cost = 0.0 if parent else runner.heritage.spent.cost_usd or 0.0
 
     @property
     def status_of_stopped(self) -> Status:
@@ -174,7 +183,9 @@ class Execution:
         refusal = await self._lanes.cancellable(self.hooks.before_pipeline()) if not self.why_cancelled else None
         if refusal is None:
             if self._parent is None:
-                self.runner.emit(RunStart(self.runner.id, list(map(self._announce, self.spec.tasks))))
+                self.runner.announce(list(map(self._announce, self.spec.tasks)))
+                if not self.runner.heritage.is_complete:
+                    self._check_cost()
             await self._run_tasks()
         if self._place_regained:
             self._place_regained.cancel()
@@ -219,7 +230,7 @@ class Execution:
                     yield self._attempt(instruction), False
                 case Settle():
                     job = self._publish(instruction)
-                    if job.item is None and self.hooks.follow(instruction.status):
+                    if job.item is None and not job.recalled and self.hooks.follow(instruction.status):
                         yield self._run_hooks(job), True
                     else:
                         instructions += self.scheduler.released(instruction.task, instruction.item)
@@ -233,8 +244,8 @@ class Execution:
                     yield self._back_off(instruction), False
                 case AskForLap(task, ending):
                     yield self._ask_for_lap(self.jobs[task, None], ending), False
-                case Skip(task, reason):
-                    self._publish(Settle(task, None, Status.SKIPPED, reason))
+                case Skip():
+                    self._skip(instruction)
                 case Hold(task):
                     self.runner.emit(TaskReady(self.runner.id, self.states[task].id))
                 case Rejoin(task, item):
@@ -260,6 +271,8 @@ class Execution:
 
     async def _admit(self, job: Job) -> list[Instruction]:
         index = job.task.index
+        if ending := self.ledger.recall(job):
+            return self.scheduler.ended(index, None, ending)
         await life.guarded(job, life.admit(job))
         if job.result.status is not Status.WAITING:
             self.elements.pop(index, None)
@@ -272,20 +285,26 @@ class Execution:
 
     async def _attempt(self, start: Start) -> list[Instruction]:
         job = self._job(*start)
+        job.is_attempt = True
+        if self.ledger.memo and (ending := self.ledger.recall(job)):
+            return self.scheduler.ended(start.task, start.item, ending)
         await life.guarded(job, life.attempt(job))
         if job.result.usage:
             self._check_cost()
-        return self.scheduler.ended(start.task, start.item, await life.conclude(job, job.attempt))
+        return self._ended(job, await life.conclude(job, job.attempt))
 
     async def _gather(self, job: Job) -> list[Instruction]:
         life.gather(job)
-        return self.scheduler.ended(job.task.index, None, await life.conclude(job, 0))
+        return self._ended(job, await life.conclude(job, 0))
+
+    def _ended(self, job: Job, ending: Ending) -> list[Instruction]:
+        return self.scheduler.ended(job.task.index, job.item, self.ledger.as_recorded(job, ending))
 
     async def _back_off(self, back_off: BackOff) -> list[Instruction]:
         task, item, attempt, seconds = back_off
         failed = self.jobs[task, item]
         failed.state.result = failed.result
-        self.runner.emit(TaskRetry(self.runner.id, failed.task_id, failed.update(), seconds))
+        self.ledger.note_retry(failed, TaskRetry(self.runner.id, failed.task_id, failed.update(), seconds))
         job = self._job(task, item, attempt)
         await life.guarded(job, asyncio.sleep(seconds))
         if job.result.status is Status.WAITING:
@@ -298,43 +317,56 @@ class Execution:
         used = (
             f"{self.scheduler.laps.count[head]} laps from `{self.states[head].short_id}` (`max_laps` is {way.max_laps})"
         )
-        granted = False
+        self.ledger.note(job)
 
         async def ask() -> None:
-            nonlocal granted
             try:
                 await self.runner.gates.ask(
                     job, "lap", f"`{job.state.short_id}` wants to go back after {used}. One more?"
                 )
             except TaskError as refusal:
                 raise TaskError(f"it wanted to go back after {used}; one more was {refusal}") from None
-            granted = True
+            job.result.lap_granted = True
 
         await life.guarded(job, ask())
         return self.scheduler.ended(
-            job.task.index, None, ending._replace(lap_granted=True) if granted else Ending(job.result.status)
+            job.task.index,
+            None,
+            ending._replace(lap_granted=True) if job.result.lap_granted else Ending(job.result.status),
         )
 
     async def _run_hooks(self, job: Job) -> list[Instruction]:
         with contextlib.suppress(asyncio.CancelledError):
+            job.commit()
             await self.hooks.after_task(job)
         return self.scheduler.released(job.task.index, None)
+
+    def _skip(self, skip: Skip) -> None:
+        job = Job(self, self.spec.tasks[skip.task])
+        job.result.end(Status.SKIPPED, skip.reason)
+        job.result.finished_at, job.state.result = now(), job.result
+        self.ledger.publish_skip(job, is_decided=not skip.for_failure and self.plan.wants(job.task))
 
     def _publish(self, verdict: Settle) -> Job:
         job = self.jobs.pop((verdict.task, verdict.item), None) or Job(
             self, self.spec.tasks[verdict.task], verdict.item
         )
         result = job.result
-        if verdict.reason:
-            result.end(verdict.status, verdict.reason + f"; before that, {result.reason}" * bool(result.reason))
         result.finished_at = result.finished_at or now()
         job.state.result = result
-        self.runner.emit(job.update(verdict.goes_back_to))
+        if verdict.reason:
+            self.ledger.note(job)
+            result.end(verdict.status, verdict.reason + f"; before that, {result.reason}" * bool(result.reason))
+            self.runner.emit(job.update())
+        else:
+            self.ledger.publish(job, job.update(verdict.goes_back_to))
         return job
 
     def _go_back(self, go_back: GoBack) -> None:
         self.sent_back[go_back.head] = SentBack([self.states[sender] for sender in go_back.senders])
         for inner in self.spec.loops[go_back.head].inner:
             self.sent_back.pop(inner, None)
+        for task in go_back.reset:
+            self.passes[task] += self.states[task].status not in UNENDED  # Whether the others are reset is a race.
         reset = [self.states[task].id for task in go_back.reset]
         self.runner.emit(LapStart(self.runner.id, self.states[go_back.head].id, go_back.lap, reset))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from .rendering import NotText, as_text, describe
+from .results import NOT_HELD
 from .state import TaskState
 from .status import RECOVERABLE, Status
 
@@ -21,7 +22,7 @@ class SentBack:
 
     def __init__(self, senders: Sequence[TaskState]) -> None:
         self._said = [
-            (each.short_id, each.value, each.reason)
+            (each.short_id, None if each.result and each.result.held is NOT_HELD else each.value, each.reason)
             if each.status is Status.SUCCESS
             else (each.short_id, account_of_failure(each), None)
             for each in senders

@@ -1,24 +1,30 @@
 """A run's questions to people, and the answers that were given in advance."""
 
+import asyncio
 import contextlib
 import getpass
 import re
-from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Callable, Collection, Mapping
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from ..approvals import ApprovalGateway, ApprovalRequest, Decision, FormField
 from ..plugins import TaskError, TriggerBlockedError, TriggerTimeoutError
 from ..spec.durations import format_duration
 from ..spec.problems import TagmaError
+from ..store.folders import StoreError
 from .events import ApprovalRequested, ApprovalResolved
 from .job import Job
+from .recording.recorder import unrecorded
 from .rendering import preview, shorten
 from .state import short_id
 
 if TYPE_CHECKING:
     from .runner import Runner
 
+T = TypeVar("T")
+
 _LONGEST_SHOWN = 8000
+_POLL_SECONDS = 0.1
 
 
 def local_user() -> str:
@@ -37,6 +43,7 @@ class Gates:
         self._approved = approved
         self._answers = answers
         self.have_opened: set[str] = set()
+        self._is_polling = False
 
     async def ask(
         self,
@@ -65,12 +72,11 @@ class Gates:
             form=form,
         )
         self.have_opened |= {outermost.id, job.task_id}
-        decision = self._given_in_advance(request)
-        if decision is None:
-            decision = await self._wait(job, request)
-        else:
-            runner.emit(ApprovalRequested(runner.id, request.task_id, request))
-            self._record(request, decision)
+        place = f"{job.task_id} {kind} {'.'.join(map(str, job.passes))}"
+        earlier = self._in_journal(runner.recorder.open_gate, place, request)
+        runner.emit(ApprovalRequested(runner.id, request.task_id, request))
+        decision = earlier or self._given_in_advance(request)
+        decision = self._close(place, request, decision) if decision else await self._wait(job, place, request)
         await job.execution.come_back_from_gate()
 
         said = f": {decision.reason}" if decision.reason else ""
@@ -101,26 +107,48 @@ class Gates:
                 return Decision(request.id, "approved", actor, value=request.check(self._answers[ref]))
         return None
 
-    async def _wait(self, job: Job, request: ApprovalRequest) -> Decision:
-        runner = self._runner
+    async def _wait(self, job: Job, place: str, request: ApprovalRequest) -> Decision:
         decision = Decision(request.id, "aborted")
-        runner.emit(ApprovalRequested(runner.id, request.task_id, request))
+        if self._runner.recorder.is_on and not self._is_polling:
+            self._is_polling = True
+            self._runner.loop.call_later(_POLL_SECONDS, self._poll)
         try:
             with job.execution.waiting_for_person():
                 decision = await self.gateway.request(request)
         finally:
-            if not runner.is_abandoned:
-                self._record(request, decision)
+            if not self._runner.is_abandoned:
+                decision = self._close(place, request, decision)
         return decision
 
-    def _record(self, request: ApprovalRequest, decision: Decision) -> None:
+    def _poll(self) -> None:
+        """Pass on the decisions that other processes have put into the journal."""
         runner = self._runner
+        self._is_polling = bool(runner.state.gates) and runner.recorder.is_on
+        if self._is_polling:
+            runner.loop.call_later(_POLL_SECONDS, self._poll)
+            with contextlib.suppress(asyncio.CancelledError):
+                for each in self._in_journal(runner.recorder.decisions):
+                    self.gateway.resolve(
+                        each.approval_id, each.outcome, actor=each.actor, reason=each.reason, value=each.value
+                    )
+
+    def _close(self, place: str, request: ApprovalRequest, decision: Decision) -> Decision:
+        runner = self._runner
+        decision = self._in_journal(runner.recorder.close_gate, place) or decision
         comment = decision.reason and runner.mask(decision.reason)
         runner.emit(
             ApprovalResolved(
                 runner.id, request.task_id, request.id, decision.outcome, decision.actor, comment, decision.decided_at
             )
         )
+        return decision
+
+    def _in_journal(self, act: Callable[..., T], *arguments: object) -> T:
+        try:
+            return act(*arguments)
+        except StoreError as error:
+            self._runner.fail(unrecorded(error))
+            raise asyncio.CancelledError from None
 
 
 def _about_to_run(job: Job) -> str:

@@ -93,7 +93,7 @@ class Hooks:
     async def _fire(
         self, event: str, commands: Sequence[CommandForms], facts: dict[str, Any], *, is_gate: bool = False
     ) -> str | None:
-        if not commands:
+        if not commands or self._execution.runner.heritage.is_complete:
             return None
         runner = self._execution.runner
         pipeline = {"name": self._execution.spec.name, "run_id": runner.id, "started_at": _iso(self._started_at)}

@@ -83,6 +83,8 @@ class Settle(NamedTuple):
 class Skip(NamedTuple):
     task: int
     reason: str
+    for_failure: bool = False
+    """If not, a route or a `when` has decided against it."""
 
 
 class GoBack(NamedTuple):

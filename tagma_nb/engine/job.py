@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from msgspec import structs
+
 from ..approvals import Decision
 from ..plugins import AsksModel, Finished, Reply, Request, TaskError, TriggerTimeoutError, Usage
 from ..process import StartError, in_thread, shell_argv, wait_out
@@ -20,7 +22,8 @@ from ..store.logger import Level
 from ..store.streams import KEPT, Stream, private
 from . import capture
 from .commands import to_argv, to_display
-from .events import TaskUpdate, now
+from .digests import plain_digest
+from .events import Conversation, TaskUpdate, now
 from .foreign import call_plugin, within
 from .outputs import read_outputs
 from .plan import Plugin, asking
@@ -42,6 +45,12 @@ _FOLLOW_SECONDS = 0.02
 
 class Job:
     _stem: str | None = None
+    is_attempt = False
+    calls: tuple[str, ...] = ()
+    """The counters of `Request.call` that it has moved on."""
+    recalled: TaskUpdate | None = None
+    """Its result as recorded, if it does not run."""
+    prepared: tuple[str, Conversation | None] | None = None
 
     def __init__(self, execution: "Execution", task: Task, item: int | None = None, attempt: int = 1) -> None:
         self.execution = execution
@@ -53,6 +62,9 @@ class Job:
         state = execution.states[task.index]
         self.state: TaskState = state if item is None else self.runner.state.step(f"{state.id}[{item}]")
         self.lap = 1 if task.loop is None else execution.scheduler.laps.count[task.loop]
+        self.passes = (*execution.outer_passes, execution.passes[task.index])
+        self.elements_mark: str = execution.outer_elements + ("" if item is None else f"{plain_digest(self.element)};")
+        """Which elements it works on. It is taken now, since a function may alter its item."""
         self.scope = Scope(self, self.plan.origins)
         self.result = Result()
 
@@ -122,11 +134,19 @@ class Job:
     async def ask_model(self, options: AsksModel, prompt: str) -> str:
         driver = self.plan.asked[id(options)]
         request = replace(
-            asking(self.task, options), prompt=prompt, call=self.runner.count_call(self, str(id(options)))
+            asking(self.task, options),
+            prompt=prompt,
+            call=self.count_call(str(list(self.plan.asked).index(id(options)))),
         )
         return (
             await self.call_driver(driver, request)
         ).text  # The task's output has ended, so this adds nothing to it.
+
+    def count_call(self, purpose: str = "") -> int:
+        key = f"{self.execution.states[self.task.index].id} {purpose}".rstrip()
+        self.calls += (key,)
+        self.runner.calls[key] += 1
+        return self.runner.calls[key]
 
     async def call_driver(self, driver: Plugin, request: Request) -> Reply:
         reply = await call_plugin(driver.call, (driver.options, request, self), self.patience)
@@ -217,6 +237,17 @@ class Job:
         self.state.result = self.result
         self.runner.emit(self.update())
 
+    def commit(self) -> None:
+        """Nothing is set going until all that led to it is in the journal."""
+        if not self.runner.commit():
+            raise asyncio.CancelledError
+
+    def start_afresh(self) -> None:
+        earlier, self.result, self._stem = self.result, Result(), None
+        self.result.status, self.result.started_at = earlier.status, earlier.started_at
+        self.result.comment, self.result.note = earlier.comment, earlier.note
+        self.state.result, self.scope = self.result, Scope(self, self.plan.origins)
+
     def outputs(self) -> Mapping[str, Any]:
         """The declared outputs. Raises TaskError if they cannot be read."""
         if self.task.outputs and not self.result.outputs:
@@ -260,7 +291,12 @@ class Job:
     def update(self, goes_back_to: int | None = None) -> TaskUpdate:
         """The job as it now stands, as an event."""
         result, mask = self.result, self.runner.mask
+        if self.recalled and result.status is self.recalled.status and result.reason == self.recalled.reason:
+            back = None if goes_back_to is None else self.execution.spec.tasks[goes_back_to].id
+            return structs.replace(self.recalled, goes_back_to=back)
         fields: dict[str, Any] = {}
+        if result.note:
+            fields["note"], fields["reused"] = mask(result.note), result.is_from_cache
         if result.finished_at:
             for name, stream in (("stdout", result.stdout), ("stderr", result.stderr)):
                 if stream and stream.size:

@@ -6,7 +6,7 @@ from collections.abc import Coroutine, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from ..plugins import TaskError, TriggerBlockedError, TriggerTimeoutError, Verdict
+from ..plugins import AsksModel, TaskError, TriggerBlockedError, TriggerTimeoutError, Verdict
 from ..plugins.completions import missing
 from ..spec.bindings import fresh
 from ..spec.durations import format_duration
@@ -15,11 +15,14 @@ from ..spec.names import python_name
 from ..spec.problems import TagmaError, listing
 from ..spec.text import Expression
 from ..store.streams import KEPT
+from .caching import through_cache
 from .events import now
 from .foreign import call_plugin, within
 from .instructions import Ending
 from .job import Job
 from .kinds import KINDS
+from .kinds.prompt import prepare
+from .plan import Plugin
 from .rendering import describe, is_table
 from .scope import Scope
 from .status import FAILURES, RECOVERABLE, VERBS, AbortReason, Status
@@ -28,6 +31,7 @@ from .status import FAILURES, RECOVERABLE, VERBS, AbortReason, Status
 async def admit(job: Job) -> None:
     """If the task is not to run after all, this gives its result an end."""
     config = job.task.config
+    job.commit()
     if config.when is not None and not await job.scope.holds(config.when, "when"):
         job.result.end(Status.SKIPPED, f"`when: {config.when.strip()}` is false")
         return
@@ -43,16 +47,35 @@ async def attempt(job: Job) -> None:
     """The hook, the task's own work, its checks and its outputs."""
     hooks = job.execution.hooks
     if hooks.any_before_task and job.item is None and job.attempt == 1:
+        job.commit()
         await hooks.before_task(job)
     for name in job.task.config.inputs or ():
         job.scope.own_input(name)
     job.begin()
+    if job.item is None:
+        job.commit()
+    if job.task.config.cache:
+        await _through_cache(job)
+    else:
+        await _work(job)
+    job.result.status = Status.SUCCESS
+
+
+async def _work(job: Job) -> None:
     await KINDS[job.task.kind](job)
     if job.plan.completions:
-        job.stream("stdout").end()
-        await _check(job)
+        await _check(job, job.plan.completions)
     job.outputs()
-    job.result.status = Status.SUCCESS
+
+
+async def _through_cache(job: Job) -> None:
+    async def check_again() -> None:
+        """A model's verdict is not paid for twice."""
+        await _check(job, [each for each in job.plan.completions if not isinstance(each.options, AsksModel)])
+        job.outputs()
+
+    prompt = (await prepare(job))[0] if job.task.kind == "prompt" else None
+    await through_cache(job, prompt, lambda: _work(job), check_again)
 
 
 def gather(job: Job) -> None:
@@ -161,15 +184,17 @@ async def _wait_for_trigger(job: Job) -> None:
     await within(limit, call_plugin(trigger.call, (trigger.options, job), job.patience), late)
 
 
-async def _check(job: Job) -> None:
-    job.scope = Scope(job, job.plan.check_origins)
-    for completion in job.plan.completions:
+async def _check(job: Job, completions: Iterable[Plugin]) -> None:
+    job.stream("stdout").end()
+    scope, job.scope = job.scope, Scope(job, job.plan.check_origins)
+    for completion in completions:
         verdict = await job.use(completion, job.result)
         if isinstance(verdict, str) or verdict is None:
             raise TaskError(f"the check `{completion.name}` must return True, False or a Verdict, not {verdict!r:.80}")
         passed, feedback = Verdict(*verdict) if isinstance(verdict, tuple) else Verdict(bool(verdict))
         if not passed:
             raise TaskError(f"the check `{completion.name}` did not pass" + f": {feedback}" * bool(feedback))
+    job.scope = scope
 
 
 def _is_last_failure(job: Job, attempt: int) -> bool:

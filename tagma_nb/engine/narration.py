@@ -2,7 +2,17 @@
 
 from ..spec.resolved import Spec
 from ..store.logger import Logger
-from .events import ApprovalRequested, ApprovalResolved, Event, LapStart, RunEnd, RunError, TaskRetry, TaskUpdate
+from .events import (
+    ApprovalRequested,
+    ApprovalResolved,
+    Event,
+    LapStart,
+    RunEnd,
+    RunError,
+    RunStart,
+    TaskRetry,
+    TaskUpdate,
+)
 from .state import RunState
 from .status import FAILURES, Status
 
@@ -26,7 +36,7 @@ def narrate(logger: Logger, event: Event, state: RunState) -> None:
         _narrate_update(logger, event)
     elif type(event) is LapStart:
         logger.write("info", event.task_id, f"lap {event.lap} begins")
-    elif type(event) is TaskRetry:
+    elif type(event) is TaskRetry and not event.failed.reused:
         _narrate_update(logger, event.failed)
         logger.write("warn", event.task_id, f"attempt {event.failed.attempt + 1} follows in {event.backoff:g} s")
     elif type(event) is ApprovalRequested:
@@ -34,6 +44,9 @@ def narrate(logger: Logger, event: Event, state: RunState) -> None:
     elif type(event) is ApprovalResolved:
         said = "".join([f" by {event.actor}" * bool(event.actor), f": {event.reason}" * bool(event.reason)])
         logger.write("info", event.task_id, f"{event.outcome}{said}")
+    elif type(event) is RunStart:
+        for note in event.notes:
+            logger.write("info", None, note)
     elif type(event) is RunError:
         logger.write("error", None, event.error)
     elif type(event) is RunEnd:
@@ -44,6 +57,10 @@ def narrate(logger: Logger, event: Event, state: RunState) -> None:
 
 
 def _narrate_update(logger: Logger, update: TaskUpdate) -> None:
+    if update.note and update.status is not Status.RUNNING:
+        logger.write("info", update.task_id, update.note)
+    if update.reused:
+        return
     if update.status is Status.RUNNING:
         logger.write("info", update.task_id, "running")
         return

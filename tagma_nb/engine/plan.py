@@ -10,6 +10,7 @@ from ..spec.bindings import fresh
 from ..spec.durations import parse_duration
 from ..spec.names import Origin, python_name
 from ..spec.resolved import Spec, Task
+from ..store.masking import Masker
 from .functions import Function
 
 CONSTANTS = {"true": True, "false": False, "null": None, "yes": True, "no": False}
@@ -53,6 +54,14 @@ class TaskPlan:
     """All but the prompt and the session."""
     skills: tuple[Path, ...] = ()
     child: "Plan | None" = None
+    mentions: frozenset[int] = frozenset()
+    """The tasks whose states its expressions look at."""
+
+    @property
+    def reads(self) -> set[Origin]:
+        named = (self.origins, self.sources, self.check_origins, self.closing_origins)
+        found = {origin for origins in named for origin in origins.values() if origin}
+        return found | {Origin(kind, task=task) for task in self.mentions for kind in ("value", "stream")}
 
 
 @dataclass(eq=False)
@@ -61,6 +70,7 @@ class Plan:
     tasks: list[TaskPlan] = field(default_factory=list)
     variables: dict[str, Any] = field(default_factory=dict)
     """The notebook variables that it uses, as they were when the run started."""
+    functions: dict[str, Function] = field(default_factory=dict)
     wanted: set[int] | None = None
     depth: int = 0
 
@@ -90,6 +100,16 @@ class Plan:
         if faults:
             raise ValueError("; ".join(faults))
         return values
+
+
+class Bound(NamedTuple):
+    """All that a run takes from its surroundings."""
+
+    plan: Plan
+    outside: dict[str, Any]
+    """The pipeline's inputs and the notebook's variables."""
+    environment: dict[str, str]
+    mask: Masker
 
 
 def asking(task: Task, options: AsksModel) -> Request:

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from ..plugins import Usage
+from ..spec.problems import TagmaError
 from ..store.streams import Stream
 from .events import Conversation
 from .rendering import as_text
@@ -13,6 +14,10 @@ from .status import Status
 _NOTHING: Mapping[str, Any] = {}
 NOT_HELD: Any = object()
 IN_STDOUT: Any = object()
+
+
+class NoValue(TagmaError):
+    """A task's value was read, but it has none."""
 
 
 class Result:
@@ -37,15 +42,27 @@ class Result:
     detail: str | None = None
     inputs: dict[str, str] | None = None
     way_back: int | None = None
+    lap_granted = False
     route: frozenset[int] | None = None
     comment: str | None = None
     """What its approver said."""
     caveat: str | None = None
+    note: str | None = None
+    output_is_lost = False
+    cache_key: str | None = None
+    cached_at: str | None = None
+    is_from_cache = False
+    lineage: str | None = None
+    """The digest of it and of all that ran before it, once a cached task has wanted that."""
+    recorded_at: datetime | None = None
+    """If it was only worked out again, the end of the attempt that the journal has."""
 
     @property
     def value(self) -> Any:
         if self.held is IN_STDOUT:
             return self.stdout.text().rstrip("\r\n") if self.stdout else ""
+        if self.held is NOT_HELD:
+            raise NoValue("the value was not kept")
         return self.held
 
     @property
@@ -56,6 +73,9 @@ class Result:
 
     def end(self, status: Status, reason: str | None = None) -> None:
         self.status, self.reason = status, reason
+
+    def add_note(self, note: str) -> None:
+        self.note = f"{self.note}; {note}" if self.note else note
 
     def let_go(self) -> None:
         """Drop what may be large, so that a long loop does not keep every lap's objects alive."""

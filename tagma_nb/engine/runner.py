@@ -17,28 +17,30 @@ from ..approvals import ApprovalGateway
 from ..plugins.modules import importable
 from ..process import Family, in_thread, wait_out
 from ..spec.problems import TagmaError
-from ..store.folders import RunFolder, cannot_write, prune_logs
+from ..store.cache import Cache
+from ..store.folders import RunFolder, StoreError, cannot_write, prune_logs
+from ..store.journal import MOST_RUNS, Journal
 from ..store.logger import Level, Logger
-from ..store.masking import Masker, marked_as_secret
+from ..store.masking import marked_as_secret
 from . import capture, figures
-from .events import Event, Listener, RunEnd, RunError, TaskLog
+from .events import Event, Listener, RunEnd, RunError, RunStart, TaskLog, TaskUpdate
 from .execution import Execution
 from .gates import Gates
-from .job import Job
 from .listeners import Listeners
 from .narration import introduce, narrate
-from .plan import Plan
+from .plan import Bound
+from .recording.entries import Kept
+from .recording.recall import Heritage
+from .recording.recorder import Recorder, unrecorded
 from .state import RunState
 from .status import AbortReason, RunStatus
 
 _HURRIED_GRACE = 0.5
 _DISK_RESERVE = 1024**3
-_SHORTEST_PYTHON_KEY = 16
 
 
 @dataclass(frozen=True)
 class RunOptions:
-    run_id: str
     gateway: ApprovalGateway
     max_log_runs: int = 20
     approved: Collection[str] = ()
@@ -53,14 +55,18 @@ class Runner:
     """Its methods are for the run's own loop, except `call_soon`."""
 
     def __init__(
-        self, plan: Plan, outside: Mapping[str, Any], environment: Mapping[str, str], options: RunOptions
+        self, bound: Bound, folder: RunFolder, journal: Journal | None, options: RunOptions, heritage: Heritage
     ) -> None:
-        self.id = options.run_id
+        plan = bound.plan
+        self.id = folder.path.name
         self.options = options
-        self.environment = environment
-        self.mask = Masker(_secrets(plan, outside, environment))
+        self.heritage = heritage
+        self.environment = bound.environment
+        self.mask = bound.mask
         self.state = RunState(self.id, (task.id for task in plan.spec.tasks), self.mask)
-        self.folder = RunFolder(plan.spec.workdir, self.id)
+        self.state.usage = heritage.spent
+        self.folder = folder
+        self.recorder = Recorder(journal, self.state)
         self.logger = Logger(plan.spec.workdir, self.id)
         self.family = Family()
         self.gates = Gates(self, options.gateway, options.approved, options.answers)
@@ -74,8 +80,9 @@ class Runner:
         self.done: concurrent.futures.Future[None] = concurrent.futures.Future()
         self.done.set_running_or_notify_cancel()
         self.is_abandoned = False
+        self.has_cached = False
         self.loop = asyncio.new_event_loop() if options.own_thread else asyncio.get_running_loop()
-        self.root = Execution(self, plan, outside)
+        self.root = Execution(self, plan, bound.outside)
         self._is_attended = options.attended
         self._is_idle = False
         self._was_stopped = False
@@ -89,17 +96,40 @@ class Runner:
         if self.options.own_thread:
             threading.Thread(target=self._run_own_loop, name=f"tagma-{self.id}", daemon=True).start()
 
+    def discard(self) -> None:
+        """It will never be started."""
+        self.logger.close()
+        if self.options.own_thread:
+            self.loop.close()
+
     def call_soon(self, function: Callable[..., object], *arguments: Any) -> None:
         """From any thread. Once the run has ended, this does nothing."""
         with contextlib.suppress(RuntimeError):
             self.loop.call_soon_threadsafe(lambda: self.state.status is not RunStatus.RUNNING or function(*arguments))
 
-    def emit(self, event: Event) -> None:
-        """The state changes now. Logs and listeners follow at the loop's next turn, once the next work has begun."""
+    def emit(self, event: Event, kept: Kept | None = None) -> None:
+        """The state changes now. Logs and listeners follow at the loop's next turn, once the next work has begun.
+
+        `kept` holds the event, and goes into the journal in its place.
+        """
         self.state.apply(event)
+        self.recorder.pending.append(kept or event)
         if not self._outbox:
             self.loop.call_soon(self._flush)
         self._outbox.append(event)
+
+    def announce(self, tasks: list[TaskUpdate]) -> None:
+        heritage = self.heritage
+        self.emit(RunStart(self.id, tasks, rerun_of=heritage.rerun_of, notes=heritage.notes, spent=heritage.spent))
+
+    def commit(self) -> bool:
+        """Write all that has happened into the journal. If that fails, so does the run."""
+        try:
+            self.recorder.commit()
+        except StoreError as error:
+            self.fail(unrecorded(error))
+            return False
+        return True
 
     def log(self, level: Level, task_id: str | None, message: str) -> None:
         self._flush()
@@ -115,7 +145,7 @@ class Runner:
 
     def fail(self, error: Exception) -> None:
         """End the run for a fault that is not a task's."""
-        if not self.is_abandoned:
+        if self.state.reason is None:
             known = cannot_write(self.folder.path, error) if isinstance(error, OSError) else error
             said = str(known) if isinstance(known, TagmaError) else "".join(traceback.format_exception(error))
             self.is_abandoned = True
@@ -130,11 +160,6 @@ class Runner:
         self._is_idle = is_idle
         if is_idle and not self._is_attended:
             self.loop.call_soon(self._suspend)
-
-    def count_call(self, job: Job, purpose: str = "") -> int:
-        key = job.execution.states[job.task.index].id + purpose
-        self.calls[key] += 1
-        return self.calls[key]
 
     def note_secrets(self, variables: dict[str, str]) -> dict[str, str]:
         self.mask.add(marked_as_secret(variables))
@@ -155,11 +180,14 @@ class Runner:
     async def _main(self) -> None:
         spec = self.root.spec
         end = RunEnd(self.id, RunStatus.ABORTED, AbortReason.EXTERNAL, "the run's event loop was closed")
-        pruning = in_thread(
-            prune_logs, spec.workdir, self.options.max_log_runs, "chat_" if self.id.startswith("chat_") else "run_"
-        )
         guard = asyncio.create_task(self._guard_disk())
+        pruning = None
         try:
+            keep = self.options.max_log_runs
+            spared = self.recorder.prune(keep and max(keep, MOST_RUNS))
+            pruning = in_thread(
+                prune_logs, spec.workdir, keep, "chat_" if self.id.startswith("chat_") else "run_", spared
+            )
             with self._ready_for_functions():
                 self._write(lambda: introduce(self.logger, spec, self.state))
                 end = await self.root.run()
@@ -169,14 +197,21 @@ class Runner:
             guard.cancel()
             await wait_out(asyncio.create_task(self._close(end, pruning)))
 
-    async def _close(self, end: RunEnd, pruning: "asyncio.Future[None]") -> None:
+    async def _close(self, end: RunEnd, pruning: "asyncio.Future[None] | None") -> None:
         try:
             await self.family.close(sweep=end.status is RunStatus.ABORTED)
-            await asyncio.wait([pruning])
+            if pruning:
+                await asyncio.wait([pruning])
+            if self.has_cached:
+                await in_thread(Cache(self.root.spec.workdir).prune)
             self._flush()
-            self.emit(
-                RunEnd(self.id, RunStatus.FAILED if self.state.reason else end.status, end.abort_reason, end.reason)
-            )
+            end = RunEnd(self.id, RunStatus.FAILED if self.state.reason else end.status, end.abort_reason, end.reason)
+            try:
+                self.recorder.finish(end)
+            except StoreError as error:
+                self.emit(RunError(self.id, str(unrecorded(error))))
+                end = RunEnd(self.id, RunStatus.FAILED)
+            self.emit(end)
             self._flush()
             with contextlib.suppress(OSError):  # It was reported when it first failed.
                 self.logger.close()
@@ -213,6 +248,7 @@ class Runner:
                     return
 
     def _flush(self) -> None:
+        self.commit()
         events, self._outbox = self._outbox, []
         if events:
             self._write(lambda: self._publish(events))
@@ -257,25 +293,3 @@ def _outside_any_task() -> contextvars.Context:
     context = contextvars.copy_context()
     context.run(capture.current.set, None)
     return context
-
-
-def _secrets(plan: Plan, outside: Mapping[str, Any], environment: Mapping[str, str]) -> set[str]:
-    found = {*marked_as_secret(environment), *marked_as_secret(outside, _SHORTEST_PYTHON_KEY)}
-    for each in plan.with_children():
-        found.update(marked_as_secret(each.variables, _SHORTEST_PYTHON_KEY))
-        for settings in {id(task.settings): task.settings for task in each.spec.tasks}.values():
-            own = {name: str(value) for name, value in (settings.env or {}).items() if not value.names}
-            found.update(
-                marked_as_secret(own), (own.get(name) or environment.get(name, "") for name in settings.secrets)
-            )
-        for request in {id(task.request): task.request for task in each.tasks if task.request}.values():
-            for server in request.mcp.values():
-                found.update(marked_as_secret(server.env | server.headers))
-        for task in each.spec.tasks:
-            if task.config.inputs:
-                found.update(
-                    marked_as_secret(
-                        {name: given.value for name, given in task.config.inputs.items()}, _SHORTEST_PYTHON_KEY
-                    )
-                )
-    return found

@@ -293,7 +293,7 @@ class Scheduler:
     def _skip(self, index: int, effect: _Effect, cause: str) -> None:
         node = self._nodes[index]
         node.effect, node.cause, node.has_result = effect, cause, True
-        self._out.append(Skip(index, cause))
+        self._out.append(Skip(index, cause, effect is FAIL))
         if node.phase is not ENDED:
             self._end(index)
 

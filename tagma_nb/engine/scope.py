@@ -80,6 +80,9 @@ class Scope:
             return fields[0] if state.item_count is None else fields[: state.item_count]
         if state.update.status is not Status.SUCCESS or state.result is None:
             return None
+        is_declared = origin.kind == "output" and origin.name in job.execution.spec.tasks[origin.task].outputs
+        if is_declared and origin.name not in state.result.outputs:
+            raise TaskError(f"the output `{origin.name}` of `{state.short_id}` was not kept. Rerun that task")
         return state.value if origin.kind == "value" else state.result.outputs.get(origin.name)
 
     def own_input(self, name: str) -> Any:

@@ -8,7 +8,6 @@ from typing import Any
 
 from ..approvals import ApprovalRequest
 from ..plugins import Usage
-from ..spec.problems import TagmaError
 from ..store.masking import Masker
 from .events import (
     ApprovalRequested,
@@ -23,7 +22,7 @@ from .events import (
     TaskRetry,
     TaskUpdate,
 )
-from .results import NOT_HELD, Result
+from .results import NOT_HELD, NoValue, Result
 from .status import FAILURES, UNENDED, VERBS, AbortReason, RunStatus, Status
 
 SHOWN_BYTES = 1024 * 1024
@@ -34,10 +33,6 @@ _WAITING = TaskUpdate("", "", Status.WAITING)
 def short_id(step_id: str) -> str:
     """Without the track that the short form supplies."""
     return step_id.removeprefix("main.").replace("/main.", "/")
-
-
-class NoValue(TagmaError):
-    """A task's value was read, but it has none."""
 
 
 class TaskState:
@@ -81,6 +76,15 @@ class TaskState:
         return self.update.reason
 
     @property
+    def reused(self) -> bool:
+        return self.update.reused
+
+    @property
+    def note(self) -> str | None:
+        """Where a reused result is from; or why a cached or finished task ran."""
+        return self.update.note
+
+    @property
     def account(self) -> str:
         """How a task that did not succeed ended, as a sentence."""
         return f"`{self.short_id}` {VERBS.get(self.status, 'ended')}: {self.reason}"
@@ -91,7 +95,10 @@ class TaskState:
             how = f"is still {self.status}" if self.status in UNENDED else f"{VERBS[self.status]}: {self.reason}"
             raise NoValue(f"`{self.id}` has no value, because it {how}")
         if self.result is None or self.result.held is NOT_HELD:
-            raise NoValue(f"the value of `{self.id}` was not kept: it is from an earlier lap, or an earlier process.")
+            raise NoValue(
+                f"the value of `{self.id}` was not kept: it is from an earlier lap or process, and is not plain data. "
+                f"`run.rerun({short_id(self.id)!r})` works it out again, and `cache: true` keeps such a value."
+            )
         return self.result.value
 
     @property
@@ -254,6 +261,8 @@ class RunState:
         self.ready: dict[str, None] = {}
         self.laps: dict[str, int] = {}
         self.usage = Usage()
+        self.rerun_of: str | None = None
+        self.notes: tuple[str, ...] = ()
 
     @property
     def summary(self) -> Summary:
@@ -280,7 +289,7 @@ class RunState:
         elif type(event) is ApprovalResolved:
             self.gates.pop(event.request_id, None)
         elif type(event) is RunStart:
-            self.started_at = event.at
+            self.started_at, self.rerun_of, self.notes, self.usage = event.at, event.rerun_of, event.notes, event.spent
             for update in event.tasks:
                 self._set(self.steps[update.task_id], update)
         elif type(event) is RunError:
@@ -320,7 +329,7 @@ class RunState:
         task.update = update
         if self.ready:
             self.ready.pop(task.id, None)
-        if update.usage:
+        if update.usage and not update.reused:
             self.usage += update.usage
         if task.parent is None and update.status in FAILURES:
             self.failures[task.id] = task

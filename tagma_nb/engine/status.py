@@ -26,6 +26,8 @@ class RunStatus(_Word):
     SUCCESS = "success"
     FAILED = "failed"
     ABORTED = "aborted"
+    INTERRUPTED = "interrupted"
+    """Its process died. Only a stored run can be seen like this."""
 
 
 class AbortReason(_Word):

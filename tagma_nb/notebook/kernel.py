@@ -13,6 +13,7 @@ from typing import Any
 
 from ..api.run import Run
 from ..api.waiting import Waiter
+from .output import RunOutput
 
 _COMM_MESSAGES = ("comm_open", "comm_msg", "comm_close")
 
@@ -122,6 +123,17 @@ class KernelWaiter(Waiter):
             return super().block(run, timeout)
         self._suspend_if_alone(run)
         return self.pump_until(run.runner.done, timeout)
+
+    def carry_out(self, run: Run) -> Run:
+        """What follows from a cell's run is shown as that was, or its gates would have no buttons."""
+        if threading.current_thread() is not threading.main_thread() or not (run.origins and run.origins.cell):
+            return super().carry_out(run)
+        self.from_magic.add(run)
+        with self.tap.open():
+            output = RunOutput(run, is_live=someone_can_click(self._kernel))
+            super().carry_out(run)
+            self.pump_until(output.is_final, None)
+        return run
 
     def pump_until(self, done: concurrent.futures.Future[Any], timeout: float | None) -> None:
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)

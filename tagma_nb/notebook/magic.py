@@ -7,14 +7,16 @@ import shlex
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from IPython.display import display
 
-from ..api import waiting
+from ..api import sequels, waiting
+from ..api.launch import Setting
 from ..api.pipeline import Pipeline, from_source
 from ..api.run import Run
+from ..api.stored import latest_like
 from ..cli import commands
 from ..cli.parser import HelpWanted, UsageError, cell_parser, command_parser
 from ..cli.terminal import follow
@@ -31,6 +33,8 @@ _VARIABLE = re.compile(r"\$\{?([^\W\d]\w*)\}?|\{([^\W\d]\w*)\}")
 
 _in_background: dict[Run, frozenset[str]] = {}
 """Live background runs, each with the marks by which its cell is known again."""
+_displaced: dict[str, Run] = {}
+"""Runs whose variables `--define` has taken. A rerun may still want their values."""
 
 
 class RunFailed(TagmaError):
@@ -55,6 +59,7 @@ class _Request:
     launch: commands.Launch
     arguments: Namespace
     text: str
+    cell: str | None = None
 
     @property
     def marks(self) -> frozenset[str]:
@@ -72,9 +77,11 @@ class _Request:
             run.runner.call_soon(run.runner.stop, "its cell was run again")
         return earlier
 
-    def prepare(self, *, own_thread: bool, attended: bool) -> Run:
-        run = self.launch(own_thread=own_thread, attended=attended)
-        self.shell.user_ns[self.name or "_run"] = run
+    def prepare(self, setting: Setting) -> Run:
+        run = self.launch(setting._replace(cell=self.cell))
+        cell = (run.origins and run.origins.cell) or ""
+        self.shell.user_ns[cell if cell.isidentifier() else "_run"] = run
+        _displaced.pop(cell, None)
         if self.arguments.background:
             _in_background[run] = self.marks
             run.runner.done.add_done_callback(lambda _: _in_background.pop(run))
@@ -82,7 +89,7 @@ class _Request:
 
     def start(self, *, own_thread: bool) -> tuple[Run, RunOutput]:
         can_click = someone_can_click(self.shell.kernel)
-        run = self.prepare(own_thread=own_thread, attended=can_click or self.arguments.background)
+        run = self.prepare(Setting(own_thread, attended=can_click or self.arguments.background))
         _waiter(self.shell).from_magic.add(run)
         try:
             return run, RunOutput(run, is_live=can_click)
@@ -119,7 +126,7 @@ def run_blocking(shell: Any, line: str, cell: str | None) -> None:
         earlier.wait()
     if not hasattr(shell, "kernel"):
         if request.arguments.background:
-            request.prepare(own_thread=True, attended=True).runner.start()
+            request.prepare(Setting()).runner.start()
         else:
             request.conclude(follow(request.prepare, sys.stdout), was_interrupted=False)
         return
@@ -164,15 +171,28 @@ def _read(shell: Any, line: str, cell: str | None) -> _Request | None:
         shown = commands.SHOWING[arguments.command](arguments, variables)
         print(shown) if isinstance(shown, str) else display(shown)
         return None
-    pipeline = from_source(Source(cell, first_line=2), arguments.workdir)
-    if arguments.name and not pipeline.spec.config.name:
-        pipeline = Pipeline(replace(pipeline.spec, name=arguments.name))
+    pipeline = from_source(Source(cell, first_line=2), arguments.workdir, arguments.name)
+    kernel = getattr(shell, "kernel", None)
+    known_as = arguments.name or f"cell {(kernel and cell_id(kernel)) or pipeline.spec.tasks[0].id}"
+    sequels.cells[pipeline.workdir, known_as] = pipeline.spec
     if arguments.define:
         _define(pipeline, arguments, variables)
         return None
-    return _Request(
-        shell, commands.launch(pipeline, arguments, variables), arguments, f"%%tagma {arguments.name}\n{cell}"
-    )
+
+    def launch(setting: Setting) -> Run:
+        return commands.launch(pipeline, arguments, variables, _sequel(pipeline, arguments))(setting)
+
+    return _Request(shell, launch, arguments, f"%%tagma {arguments.name}\n{cell}", known_as)
+
+
+def _sequel(pipeline: Pipeline, arguments: Namespace) -> sequels.Sequel | None:
+    """With nothing to build on, a cell that says `--resume` or `--rerun` simply runs, as it must under Run All."""
+    if not (arguments.resume or arguments.rerun):
+        return None
+    last = latest_like(pipeline.spec)
+    if last is None or (last.status == "success" and not arguments.rerun):
+        return None
+    return sequels.Sequel(pipeline.workdir, last.id, arguments.rerun, arguments.lap)
 
 
 def _define(pipeline: Pipeline, arguments: Namespace, variables: dict[str, Any]) -> None:
@@ -181,6 +201,8 @@ def _define(pipeline: Pipeline, arguments: Namespace, variables: dict[str, Any])
         commands.check_names(pipeline, arguments, variables)
     except PipelineError as error:  # A later cell, or the caller, may yet supply what is lacking.
         notes = [f"Before it can run, {problem}" for problem in error.problems[:10]]
+    if isinstance(earlier := variables.get(arguments.name), Run):
+        _displaced[arguments.name] = earlier
     variables[arguments.name or "_pipeline"] = pipeline
     display(pipeline_bundle(pipeline.spec, wait_for_layout(pipeline.spec), notes), raw=True)
 

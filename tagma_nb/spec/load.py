@@ -3,6 +3,7 @@
 import contextlib
 import gc
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -30,11 +31,16 @@ class Catalog(Protocol):
     def options_of(self, category: Category, name: str) -> type[BaseModel] | None: ...
 
 
-def load_spec(source: Source | Mapping[str, Any], workdir: Path, catalog: Catalog | None) -> Spec:
-    """Raises PipelineError with every problem. Without a catalog, plugins are neither loaded nor checked."""
+def load_spec(
+    source: Source | Mapping[str, Any], workdir: Path, catalog: Catalog | None, *, name: str | None = None
+) -> Spec:
+    """Raises PipelineError with every problem. Without a catalog, plugins are neither loaded nor checked.
+
+    `name` is for a pipeline that gives itself none.
+    """
     text = source if isinstance(source, Source) else None
     problems = Problems(text)
-    with _collector_paused():
+    with collector_paused():
         document = unwrap(text.read(problems) if text else source, problems)
         if catalog:
             _load_plugins(document.get("plugins"), workdir, catalog, problems)
@@ -44,7 +50,7 @@ def load_spec(source: Source | Mapping[str, Any], workdir: Path, catalog: Catalo
         if catalog:
             _check_plugins(spec, catalog, problems)
     problems.raise_any()
-    return spec
+    return replace(spec, name=name) if name and not spec.config.name else spec
 
 
 def check(raw: Mapping[str, Any], workdir: Path | None, problems: Problems, source: Source | None = None) -> Spec:
@@ -87,7 +93,7 @@ def unwrap(document: Any, problems: Problems) -> Mapping[str, Any]:
 
 
 @contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Loading makes many objects and no garbage; each collection on the way would walk all of a kernel's data."""
     was_enabled = gc.isenabled()
     gc.disable()

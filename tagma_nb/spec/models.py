@@ -113,6 +113,19 @@ class Retry(Model):
     backoff: Duration = Field(0, description="The wait before the second attempt. It doubles each time.")
 
 
+class CacheConfig(Model):
+    sources: Many[WorkdirPath] = Field((), description="Globs of files that the task reads. An edit to one runs it.")
+    produces: Many[WorkdirPath] = Field((), description="Globs of files that it writes. If one is altered, it runs.")
+
+
+def _cache_flag(value: object) -> object:
+    if isinstance(value, bool):
+        return {} if value else None
+    if value is not None and not isinstance(value, dict | CacheConfig):
+        raise ValueError("`cache` is `true`, or a mapping such as `{sources: [data.csv], produces: [model.pkl]}`.")
+    return value
+
+
 class LoopConfig(Model):
     to: Text = Field(description="Where to go back to: this task, or one upstream.")
     max_laps: Count = Field(description="The most laps, counting the first. Every loop needs this bound.")
@@ -182,6 +195,9 @@ class TaskConfig(Settings):
     max_concurrency: Count | None = Field(None, description="The most items of `for_each` that run at once.")
     retry: Retry | None = Field(None, description="Try again after a failure, a timeout or a failed check.")
     loop: Many[LoopConfig] = Field((), description="A bounded way back to an earlier task.")
+    cache: Annotated[CacheConfig | None, BeforeValidator(_cache_flag, json_schema_input_type=bool | CacheConfig)] = (
+        Field(None, description="Reuse the last result when nothing that the task reads has changed.")
+    )
 
 
 class Group(Settings):

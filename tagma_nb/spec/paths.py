@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from .problems import PipelineError
+
 
 def validate_path(path: str | os.PathLike[str], workdir: str | os.PathLike[str]) -> Path:
     """`path`, taken from `workdir` and with its links followed. Raises ValueError if that lies outside `workdir`."""
@@ -14,3 +16,10 @@ def validate_path(path: str | os.PathLike[str], workdir: str | os.PathLike[str])
             "`--workdir DIR`, or `load_pipeline(..., workdir=DIR)`."
         )
     return real
+
+
+def existing_folder(workdir: str | os.PathLike[str]) -> Path:
+    folder = Path(workdir).expanduser().resolve()
+    if not folder.is_dir():
+        raise PipelineError.of(f"the workdir {folder} is not a folder. Make it first, or choose another.")
+    return folder

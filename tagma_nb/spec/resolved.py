@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -76,6 +77,10 @@ class Spec:
     references: References
     ancestry: Ancestry
     loops: Mapping[int, Loop] = field(default_factory=dict)
+
+    @cached_property
+    def dependencies(self) -> list[tuple[int, ...]]:
+        return [task.dependencies for task in self.tasks]
 
     def find(self, ref: str, track: str | None = None) -> Task:
         """The task that `task` or `track.task` means. Raises KeyError with the reason."""

@@ -51,6 +51,9 @@ class Masker:
     def finds(self, text: str) -> bool:
         return bool(self._pattern and self._pattern.search(text))
 
+    def finds_in_bytes(self, data: bytes | bytearray) -> bool:
+        return any(form.encode(errors="surrogatepass") in data for form in self._forms)
+
     def data(self, value: Any) -> Any:
         """Plain data with every text in it masked."""
         if isinstance(value, str):

@@ -52,9 +52,8 @@ def rows(spec: Spec, state: RunState, indexes: Iterable[int]) -> list[list[Any]]
     for index in indexes:
         task = state.tasks[spec.tasks[index].id]
         look = look_of(task, state, gated)
-        made.append(
-            [index, look, caption(task, look), task.duration, one_line(task.reason, 160) if task.reason else ""]
-        )
+        said = task.reason or task.note
+        made.append([index, look, caption(task, look), task.duration, one_line(said, 160) if said else ""])
     return made
 
 
@@ -68,6 +67,7 @@ def head(spec: Spec, state: RunState) -> dict[str, Any]:
         "counts": {status.value: count for status, count in state.counts.items() if count > 0},
         "ended": sum(count for status, count in state.counts.items() if status not in UNENDED),
         "cause": sentence(one_line(cause, 400)) if cause else "",
+        "notes": sentence(" ".join(state.notes)),
         "ready": [spec.references.index[task_id] for task_id in islice(state.ready, 50)],
         "laps": lap_captions(spec, state),
         "more_cards": max(len(state.gates) - _MOST_CARDS, 0),
@@ -91,6 +91,14 @@ def card(request: ApprovalRequest) -> dict[str, Any]:
         "values": {name: text.translate(_VISIBLE) for name, text in request.values.items()},
         "form": msgspec.to_builtins(request.form, enc_hook=str),
     }
+
+
+def answer_of(request: ApprovalRequest, message: Mapping[str, Any]) -> Any:
+    """What was typed into a card. Raises AnswerError."""
+    if request.kind != "question" or message["outcome"] != "approved":
+        return None
+    typed = message.get("answer")
+    return {field.name: field.parse(message["answer"].get(field.name, "")) for field in request.form} or typed
 
 
 class Panel:

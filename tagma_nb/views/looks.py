@@ -32,6 +32,7 @@ LOOKS = {
     "skipped": Look("↷", "skipped", "#6b7280"),
     "cancelled": Look("■", "cancelled", "#78716c"),
     "suspended": Look("◆", "suspended", "#b45309"),
+    "interrupted": Look("↯", "interrupted", "#78716c"),
     "aborted": Look("■", "aborted", "#78716c"),
 }
 _TALLIED = (*list(Status)[3:], Status.RUNNING, Status.WAITING, Status.IDLE)
@@ -49,7 +50,9 @@ def look_of(task: TaskState, state: RunState, gated: set[str]) -> str:
 def caption(task: TaskState, look: str) -> str:
     """The state of a task in a few words, such as `✓ success · 1.2 s`."""
     notes = [str(LOOKS[look])]
-    if task.item_count is not None and task.counts is not None:
+    if task.update.reused and task.status is Status.SUCCESS:
+        notes.append("reused")
+    elif task.item_count is not None and task.counts is not None:
         failed = sum(task.counts[status] for status in FAILURES)
         notes.append(f"{task.counts[Status.SUCCESS]:,}/{task.item_count:,}" + f", {failed:,} ✗" * bool(failed))
     elif task.attempt > 1 and task.status is Status.RUNNING:

@@ -62,6 +62,8 @@ def _facts(task: TaskState, definition: Task | None, limit: int) -> Iterator[tup
             "Note" if task.status is Status.SUCCESS else "Reason",
             f'<div class="tg-text">{sentence(update.reason[:limit])}</div>',
         )
+    if update.note:
+        yield "Reuse", f'<div class="tg-text">{sentence(update.note)}</div>'
     asked = update.detail or mask((result and result.detail) or (definition.text if definition else ""))
     if asked:
         yield (

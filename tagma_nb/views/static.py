@@ -66,6 +66,7 @@ def run_bundle(
         [
             _heading(state.mask(spec.name), figures, badge(run_look(state))),
             banner,
+            f'<p class="tg-muted">{sentence(" ".join(state.notes))}</p>' * bool(state.notes),
             picture,
             table(["Task", "State", "Details"], _rows(spec, state, shown), "tg-tasks"),
             _more(len(spec.tasks) - len(shown)),
@@ -77,10 +78,11 @@ def run_bundle(
 def run_text(spec: Spec, state: RunState, advice: Sequence[str] = ()) -> str:
     gated, shown = gated_steps(state), _most_telling(spec, state)
     width = max(len(spec.short_id(task)) for task in shown)
-    lines = [f"{state.mask(spec.name)}: {LOOKS[run_look(state)]} ({tally(state)})"]
+    lines = [f"{state.mask(spec.name)}: {LOOKS[run_look(state)]} ({tally(state)})", *state.notes]
     for task in shown:
         own = state.tasks[task.id]
-        reason = f": {one_line(own.reason, 200)}" if own.reason else ""
+        said = own.reason or (not own.reused and own.note)
+        reason = f"{':' if own.reason else ','} {one_line(said, 200)}" if said else ""
         lines.append(f"  {spec.short_id(task):{width}}  {caption(own, look_of(own, state, gated))}{reason}")
     if len(shown) < len(spec.tasks):
         lines.append(f"  ... and {len(spec.tasks) - len(shown):,} more")
@@ -164,4 +166,9 @@ def _gist(task: TaskState, definition: Task | None) -> str:
         return sentence(one_line(task.reason, _GIST))
     last_line = (task.update.normalized_output or task.update.stdout).rstrip().rpartition("\n")[2]
     said = last_line or (task.mask(describe(task.value)) if has_object(task) else "")
-    return escape(one_line(said, _GIST) or (kind_of(definition) if definition else "details"))
+    why = (
+        f' <span class="tg-muted">({sentence(one_line(task.note, _GIST))})</span>'
+        if task.note and not task.reused
+        else ""
+    )
+    return escape(one_line(said, _GIST) or (kind_of(definition) if definition else "details")) + why

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import IO, TYPE_CHECKING
 
-from ..engine.events import Event, LapStart, TaskRetry, TaskUpdate, now
+from ..engine.events import Event, LapStart, RunStart, TaskRetry, TaskUpdate, now
 from ..engine.state import RunState, short_id
 from ..engine.status import FAILURES, UNENDED, Status
 from ..spec.durations import format_duration
@@ -42,10 +42,13 @@ class TerminalView:
     def note(self, event: Event) -> None:
         if type(event) is TaskUpdate:
             self._note_update(event)
-        elif type(event) is TaskRetry:
+        elif type(event) is TaskRetry and not event.failed.reused:
             self._note_update(
                 event.failed, f", trying again{f' in {format_duration(event.backoff)}' * bool(event.backoff)}"
             )
+        elif type(event) is RunStart:
+            for note in event.notes:
+                self._print(note, "")
         elif type(event) is LapStart:
             self._print(f"↻ lap {event.lap} from {short_id(event.task_id)}", LOOKS["running"].color)
 
@@ -80,6 +83,10 @@ class TerminalView:
         if update.task_id.endswith("]") and update.status is Status.SUCCESS:
             return  # A list may have a hundred thousand items.
         look = LOOKS[update.status]
+        if update.reused:
+            self._print(f"{look.symbol} {short_id(update.task_id)}  {look.word}, {update.note}", look.color)
+            return
+        then += f" ({update.note})" * bool(update.note)
         took = "" if update.duration_ms is None else f" in {format_duration(update.duration_ms / 1000)}"
         reason = f": {one_line(update.reason, 300)}" if update.reason else ""
         self._print(f"{look.symbol} {short_id(update.task_id)}  {look.word}{took}{then}{reason}", look.color)

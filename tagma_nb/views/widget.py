@@ -162,9 +162,7 @@ def decide(gateway: ApprovalGateway, request: ApprovalRequest | None, message: M
     if request is None:
         return None
     try:
-        answer = message.get("answer")
-        if request.form and message["outcome"] == "approved":
-            answer = {field.name: field.parse(message["answer"].get(field.name, "")) for field in request.form}
+        answer = frames.answer_of(request, message)
         gateway.resolve(request.id, message["outcome"], actor=local_user(), reason=message.get("comment"), value=answer)
     except AnswerError as error:
         return str(error)

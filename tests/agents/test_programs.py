@@ -162,7 +162,7 @@ def test_cancel_leaves_none_of_its_shell_children(agent, server, driver):
         ]
 
     seconds = str(100_000 + server.server_port)
-    server.script = [agents.shell(driver, f"true; sleep {seconds} & sleep {seconds}; echo")]
+    server.script = [agents.shell(driver, f"true; sleep {seconds} | sleep {seconds}")]
     run = agent(permissions=ALL)
     until(lambda: len(sleepers()) >= 2, 60)
     run.abort()

@@ -15,8 +15,13 @@ from ..rendering import NotText, as_json, as_text, is_table
 _LONGEST_REPEATED = 200
 
 
-async def _prepare(job: Job) -> tuple[str, Conversation | None]:
+async def prepare(job: Job) -> tuple[str, Conversation | None]:
     """The whole prompt, and the conversation to fork. This is done before the task's own clock starts."""
+    job.prepared = job.prepared or await _prepare(job)
+    return job.prepared
+
+
+async def _prepare(job: Job) -> tuple[str, Conversation | None]:
     task = job.task
     prompt = Prompt(job.resolved_text())
     if inputs := "\n".join(_input_lines(job)):
@@ -50,8 +55,8 @@ async def _prepare(job: Job) -> tuple[str, Conversation | None]:
 async def run_prompt(job: Job) -> None:
     result, driver, request = job.result, job.plan.driver, job.plan.request
     assert driver and request
-    result.detail, earlier = await _prepare(job)
-    request = replace(request, prompt=result.detail, call=job.runner.count_call(job))
+    result.detail, earlier = await prepare(job)
+    request = replace(request, prompt=result.detail, call=job.count_call())
     if earlier:
         request = replace(request, session_id=earlier.session_id, spent=earlier.spent)
     reply = await job.on_the_clock(job.call_driver(driver, request))

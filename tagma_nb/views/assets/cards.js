@@ -22,7 +22,7 @@ class Cards {
     }
   }
 
-  make({ id, task, kind, message, detail, values, form }) {
+  make({ id, run, task, kind, message, detail, values, form }) {
     const isQuestion = kind === "question";
     const fields = form.map((field) => [field, control(field)]);
     const words = isQuestion && !form.length && element("textarea", { rows: 2 });
@@ -38,6 +38,7 @@ class Cards {
       "section",
       { className: "tg-card", "data-look": "gate", "aria-label": `${isQuestion ? "Question" : "Approval"} for ${task}` },
       badge("gate", `◆ ${task} ${isQuestion ? "has a question" : "needs your approval"}`),
+      run && element("code", { className: "tg-muted" }, run),
       element("div", { className: "tg-question tg-text" }, kind === "lap" ? message.replaceAll("`", "") : message),
       ...Object.entries(values).map(([name, text]) =>
         element("div", { className: "tg-value" }, element("code", {}, name), element("pre", { tabIndex: 0 }, text || "(empty)")),

@@ -28,6 +28,7 @@ class View {
       this.makeHead(outline.name),
       (this.bar = element("div", { className: "tg-progress", role: "progressbar", "aria-label": "Tasks ended" })),
       (this.cause = element("div", { className: "tg-cause", "data-look": "failed", hidden: true })),
+      (this.notes = element("p", { className: "tg-muted", hidden: true })),
       this.makeTools(),
       ...Object.values(this.pages).map((page) => page.root),
       this.cards.root,
@@ -124,6 +125,8 @@ class View {
     setText(this.tally, head.tally);
     setRendered(this.cause, head.cause && `<b>First cause:</b> ${head.cause}`);
     this.cause.hidden = !head.cause;
+    setRendered(this.notes, head.notes);
+    this.notes.hidden = !head.notes;
     this.cancel.hidden = !head.live;
     this.isStepping ||= head.ready.length > 0;
     this.next.hidden = this.runOn.hidden = !(this.isStepping && head.live);

@@ -1,0 +1,55 @@
+"""The commands that take a run further, as its user would type them."""
+
+import os
+import re
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..engine.state import short_id
+from ..engine.status import RunStatus
+
+if TYPE_CHECKING:
+    from .run import Run
+
+_MOST_GATES = 10
+
+
+def command(workdir: Path, *words: str) -> str:
+    in_ipython = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    here = Path(os.getcwd()).resolve()
+    place = workdir.relative_to(here) if workdir.is_relative_to(here) else workdir
+    elsewhere = () if workdir == here else ("--workdir", str(place))
+    return f"`{'%' * bool(in_ipython)}tagma {shlex.join([*words, *elsewhere])}`"
+
+
+def advise(run: "Run") -> list[str]:
+    workdir = run.spec.workdir
+    resume = command(workdir, "resume", run.id)
+    if run.status is RunStatus.SUSPENDED:
+        lines = []
+        for request in run.pending[:_MOST_GATES]:
+            step = short_id(request.step or request.task_id)
+            ref = re.sub(r"\[\d+\]", "", step)
+            answer = command(workdir, "approve", run.id, step, *["ANSWER"] * (request.kind == "question"))
+            ahead = {
+                "approval": f"`--approve {ref}`",
+                "question": f"`--answer {ref}=...`",
+                "lap": "a higher `max_laps`",
+            }
+            lines.append(
+                f"`{step}` waits for a person. Answer with {answer}, or in advance with {ahead[request.kind]}."
+            )
+        return [*lines, f"Then {resume} carries on."]
+    if run.status in (RunStatus.RUNNING, RunStatus.SUCCESS):
+        return []
+    if run.status is not RunStatus.FAILED or not run.state.failures:
+        return [f"{resume} carries on from here."]
+    ref = run.spec.short_id(run.spec.find(next(iter(run.state.failures))))
+    if run.state.tasks[run.spec.find(ref).id].parts:  # A rerun would redo the parts that succeeded.
+        how, option = resume, "--resume"
+    else:
+        how, option = command(workdir, "rerun", ref), f"--rerun {ref}"
+    in_cell = f" If you edit this cell, add `{option}` to its first line." * bool(run.origins and run.origins.cell)
+    return [f"After a fix, {how} goes on from there, and keeps the rest.{in_cell}"]

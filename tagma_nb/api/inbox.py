@@ -1,0 +1,108 @@
+"""The open gates of all a workdir's runs, to be answered from any process."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ..approvals import ApprovalRequest, Decision, Outcome
+from ..engine.gates import local_user
+from ..engine.recording.entries import encode
+from ..engine.state import short_id
+from ..spec.paths import existing_folder
+from ..spec.problems import TagmaError, listing
+from ..store.journal import GateRow, Journal
+from .advice import command
+
+
+class Inbox(list[ApprovalRequest]):
+    """Oldest first. In a notebook it shows as cards with buttons."""
+
+    def __init__(self, workdir: Path) -> None:
+        self.workdir = workdir
+        self.refresh()
+
+    def refresh(self) -> None:
+        self.clear()
+        if Journal.exists(self.workdir):
+            with Journal(self.workdir) as journal:
+                self.extend(request for _, request in _open_gates(journal, None))
+
+    def decide(self, request: ApprovalRequest, outcome: Outcome, comment: str | None = None, value: Any = None) -> str:
+        """Gives what comes next, as a sentence. Raises TagmaError if the gate is no longer open."""
+        with Journal(self.workdir) as journal:
+            gates = [gate for gate, each in _open_gates(journal, request.run_id) if each.id == request.id]
+            if not (gates and _decide(journal, gates[0], request, outcome, comment, value)):
+                raise TagmaError(f"`{step_of(request)}` has been decided already, or no longer waits.")
+            [run] = journal.runs(request.run_id)
+        onward = (
+            "The run goes on." if run.status == "running" else f"{command(self.workdir, 'resume', run.id)} carries on."
+        )
+        how = "answered" if value is not None else outcome
+        return f"`{step_of(request)}` is {how}. {onward}"
+
+    def find(self, run_id: str, ref: str) -> ApprovalRequest:
+        """The gate of a run at `task`, `track.task`, `task[2]` or `outer/inner`."""
+        own = [request for request in self if request.run_id == run_id]
+        found = [each for each in own if ref in _names(each.step or each.task_id)] or [
+            each for each in own if ref in _names(each.task_id)
+        ]
+        if len(found) == 1:
+            return found[0]
+        others = listing(map(step_of, (found or own)[:10]), "and") if own else ""
+        if found:
+            raise TagmaError(f"`{ref}` has several gates open. Name one of {others}.")
+        raise TagmaError(
+            f"`{ref}` has no open gate in {run_id}: it has been decided, or has not been reached. "
+            + (f"Open there: {others}." if own else "That run has none open.")
+        )
+
+    def __repr__(self) -> str:
+        from ..views.listings import inbox_text
+
+        return inbox_text(self, command(self.workdir, "approve", "RUN", "TASK"))
+
+    def _repr_mimebundle_(self, **_: object) -> Any:
+        from ..views.inbox import InboxWidget
+
+        return InboxWidget(self)._repr_mimebundle_()[0] | {"text/plain": repr(self)}  # type: ignore[index]
+
+
+def inbox(workdir: str | os.PathLike[str] = ".") -> Inbox:
+    """Every open gate, in runs that are live, suspended or interrupted."""
+    return Inbox(existing_folder(workdir))
+
+
+def decide(workdir: Path, run_id: str, step: str, outcome: Outcome, comment: str | None, value: Any) -> bool:
+    with Journal(workdir) as journal:
+        for gate, request in _open_gates(journal, run_id):
+            if step in (request.task_id, request.step):
+                return _decide(journal, gate, request, outcome, comment, value)
+    return False
+
+
+def step_of(request: ApprovalRequest) -> str:
+    return short_id(request.step or request.task_id)
+
+
+def _names(step: str) -> tuple[str, ...]:
+    return step, short_id(step), "/".join(part.partition(".")[2] for part in step.split("/"))
+
+
+def _open_gates(journal: Journal, run_id: str | None) -> Iterator[tuple[GateRow, ApprovalRequest]]:
+    for gate in journal.gates(run_id):
+        try:
+            request = msgspec.json.decode(gate.request, type=ApprovalRequest)
+        except msgspec.DecodeError as error:
+            raise journal.damaged(error) from None
+        if gate.decision is None and not request.has_expired:
+            yield gate, request
+
+
+def _decide(
+    journal: Journal, gate: GateRow, request: ApprovalRequest, outcome: Outcome, comment: str | None, value: Any
+) -> bool:
+    answer = request.check(value) if outcome == "approved" else None
+    return journal.decide(gate, encode(Decision(request.id, outcome, local_user(), comment or None, answer)))

@@ -1,0 +1,127 @@
+"""All that a cached task reads, as digests. Each has a label, so that a miss can say what changed."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from ..spec.graph import reach
+from ..spec.resolved import Task
+from .digests import Unknowable, code_digest, digest
+from .job import Job
+from .recording.definitions import bearing_fields
+from .results import IN_STDOUT, NOT_HELD, Result
+from .state import TaskState
+from .status import Status
+
+_SCRIPT = re.compile(r"[\w./-]+\.(?:py|sh|R|r|jl|js|sql|ipynb)\b")
+_ONLY_STEER = ("when", "trigger", "activation", "for_each", "route", "loop")
+_VARIABLE = re.compile(r"\$\{?(\w+)")
+
+
+def key_parts(job: Job, prompt: str | None) -> dict[str, str]:
+    """Raises Unknowable."""
+    task, plan = job.task, job.plan
+    assert task.config.cache
+    given = {name: job.scope.own_input(name) for name in task.config.inputs or ()}
+    given |= {name: job.scope[name] for name in plan.origins if name not in ("tasks", "attempt")}
+    parts = {"its definition": _definition(job, task), "its lap": str(job.lap)}
+    if plan.function:
+        parts["its function's code"] = code_digest(plan.function.call)
+        parts["something that its function reads"] = digest(plan.function.call, f"`{task.config.python}`")
+    parts |= {f"`{name}`": digest(value, f"`{name}`, a {type(value).__name__}") for name, value in given.items()}
+    if prompt is not None:
+        parts["its prompt"] = digest(prompt, "")
+    named = {*_VARIABLE.findall(task.text), *task.settings.secrets, *(task.settings.env or ())}
+    parts["its environment"] = digest([(name, job.env.get(name)) for name in sorted(named)], "")
+    scripts = (job.cwd / word for word in _SCRIPT.findall(task.text) if task.kind == "command")
+    parts |= {f"`{path.name}`": _file(path) for path in scripts if path.is_file()}
+    parts |= {f"`{name}`": each for name, each in files(job, task.config.cache.sources, must_match=True).items()}
+    parts["what ran upstream"] = digest(list(_upstream(job)), "")
+    return parts
+
+
+def files(job: Job, patterns: Iterable[str], *, must_match: bool = False) -> dict[str, str]:
+    """The digest of each file that the globs match, or that is in a folder that they match."""
+    found = {}
+    for pattern in map(job.fill, patterns):  # type: ignore[arg-type]
+        literal = job.path(pattern)
+        matches = [literal] if literal.exists() else sorted(job.workdir.glob(str(literal.relative_to(job.workdir))))
+        if must_match and not matches:
+            raise Unknowable(f"`{pattern}`, which matches no file")
+        for path in (file for match in matches for file in [match, *sorted(match.rglob("*"))]):
+            name = path.relative_to(job.workdir)
+            if path.is_file() and {".tagma", "__pycache__", ".ipynb_checkpoints"}.isdisjoint(name.parts):
+                found[name.as_posix()] = _file(path)
+    return found
+
+
+def _file(path: Path | str) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _definition(job: Job, task: Task) -> str:
+    fields = bearing_fields(job.execution.spec, task)
+    return digest([(key, _bare(value)) for key, value in fields if key not in _ONLY_STEER], "its definition")
+
+
+def _bare(value: Any) -> Any:
+    """Without our own classes, so that a key outlives a release."""
+    if isinstance(value, BaseModel):
+        return {key: _bare(part) for key, part in value if key in value.model_fields_set}
+    if isinstance(value, dict):
+        return {key: _bare(part) for key, part in value.items()}
+    return (
+        list(map(_bare, value)) if isinstance(value, list | tuple) else str(value) if isinstance(value, str) else value
+    )
+
+
+def _upstream(job: Job) -> Iterator[str]:
+    """Each task's digest takes in those of the tasks before it, and is made once for each of its results."""
+    execution, spec = job.execution, job.execution.spec
+    states = execution.states
+
+    def is_new(index: int) -> bool:
+        result = states[index].result
+        return result is None or result.lineage is None
+
+    def lineage(index: int) -> str:
+        result = states[index].result
+        return (result and result.lineage) or states[index].status.value
+
+    new = reach(filter(is_new, job.task.dependencies), spec.dependencies, is_new)
+    for task in sorted((spec.tasks[index] for index in new), key=lambda task: spec.ancestry.rank[task.index]):
+        if result := states[task.index].result:
+            plan = execution.plan.tasks[task.index]
+            outside = [
+                execution.outside.get(name)
+                for name in sorted(each.name for each in plan.reads if each.kind == "outside")
+            ]
+            made = [_definition(job, task), plan.function and code_digest(plan.function.call), _loosely(outside)]
+            result.lineage = digest(
+                [*made, *map(_gave, states[task.index].walk()), *map(lineage, task.dependencies)], ""
+            )
+    return map(lineage, job.task.dependencies)
+
+
+def _gave(state: TaskState) -> str:
+    result: Result | None = state.result
+    if result is None or state.status is not Status.SUCCESS or state.parts:
+        return state.status.value
+    if result.cache_key:
+        return f"{result.cache_key} {result.cached_at}"
+    if result.held is NOT_HELD:
+        return f"lost at {result.finished_at}"
+    return _loosely(result.value if result.held is IN_STDOUT else result.held)
+
+
+def _loosely(value: Any) -> str:
+    """A value that is not given to the cached task may be one, such as a connection, that has no digest."""
+    try:
+        return digest(value, "")
+    except Unknowable:
+        return type(value).__name__

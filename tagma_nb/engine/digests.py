@@ -1,0 +1,233 @@
+"""Digests of values and of functions, which are the same in another process if the thing is."""
+
+import contextlib
+import dis
+import functools
+import hashlib
+import importlib
+import importlib.util
+import inspect
+import pickle
+import site
+import sys
+import sysconfig
+from collections.abc import Iterator
+from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+from ..store.masking import Masker
+from ..store.plain import freeze
+
+_SCALARS = (str, int, float, bool, bytes, type(None))
+_READS_BY_NAME = frozenset({"eval", "exec", "globals", "get_ipython", "__import__", "import_module"})
+_LARGEST_ELEMENT = 64 * 1024
+_NO_SECRETS = Masker()
+
+
+class Unknowable(Exception):
+    """Nobody can tell whether this has changed. The text names it."""
+
+
+def digest(value: Any, name: str) -> str:
+    """Of all that is in a value; for a function, that is all that it can reach. Raises Unknowable."""
+    try:
+        return _Digester({}, with_data=True).digest(value)
+    except Unknowable:
+        raise
+    except Exception:
+        raise Unknowable(name) from None
+
+
+def code_digest(function: Any) -> str:
+    """Of a function's code and defaults, and of its helpers'. Data that they read is left out."""
+    try:
+        return _Digester({}, with_data=False).digest(function)
+    except Exception:
+        return "unknown"
+
+
+def plain_digest(value: Any) -> str | None:
+    """Short, and None for what is not small plain data."""
+    if type(value) is int and abs(value) < 2**63:
+        return str(value)
+    return digest(value, "an item")[:16] if freeze(value, _NO_SECRETS, _LARGEST_ELEMENT) else None
+
+
+class _Digester(pickle.Pickler):
+    """Pickle knows how to take any object apart. This takes over where it would give a name, or a chance order."""
+
+    def __init__(self, seen: dict[int, object], *, with_data: bool) -> None:
+        self._hash = hashlib.sha256()
+        super().__init__(SimpleNamespace(write=self._hash.update), 4)
+        self.fast = True  # Whether two equal texts are one object must make no difference.
+        self._seen, self._with_data = seen, with_data
+
+    def digest(self, value: Any) -> str:
+        self.dump(value)
+        return self._hash.hexdigest()
+
+    def persistent_id(self, value: Any) -> Any:
+        kind = type(value)
+        if kind in _SCALARS or kind in (tuple, list, dict):
+            return None
+        if kind in (set, frozenset):
+            return kind.__name__, sorted(self._apart(each, dict(self._seen)) for each in value)
+        if kind is MappingProxyType:
+            return "proxy", dict(value)
+        if kind is CodeType:
+            arguments = value.co_argcount, value.co_kwonlyargcount, value.co_flags & ~inspect.CO_NESTED
+            return value.co_code, value.co_consts, value.co_names, value.co_varnames, value.co_exceptiontable, arguments
+        if kind.__module__.startswith("pandas") and kind.__name__ in ("DataFrame", "Series"):
+            return _table(value)
+        return self._code(value)
+
+    def _apart(self, value: Any, seen: dict[int, object]) -> str:
+        return _Digester(seen, with_data=self._with_data).digest(value)
+
+    def _code(self, value: Any) -> Any:
+        if isinstance(value, FunctionType | type | ModuleType):
+            name = getattr(value, "__qualname__", value.__name__)
+            if id(value) in self._seen:
+                return "again", name
+            self._seen[id(value)] = value
+            if isinstance(value, FunctionType):
+                return self._function(value)
+            module = value if isinstance(value, ModuleType) else sys.modules.get(value.__module__)
+            return (name, self._members(value)) if _is_users(module) else (name, _release(module))
+        if isinstance(value, property):
+            return "property", value.fget, value.fset
+        if isinstance(value, functools.partial):
+            return "partial", value.func, self._tracked([*value.args, *value.keywords.values()]), list(value.keywords)
+        if isinstance(value, functools.cached_property):
+            return "property", value.func
+        if isinstance(value, MethodType):
+            return "method", value.__func__, value.__self__
+        if isinstance(value, staticmethod | classmethod | functools._lru_cache_wrapper):
+            return "wrapper", value.__wrapped__
+        return None if self._with_data else ("object", type(value))
+
+    def _function(self, function: FunctionType) -> Any:
+        code = function.__code__
+        closure = {}
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            with contextlib.suppress(ValueError):  # It has no value yet.
+                closure[name] = cell.cell_contents
+        if _is_installed(code.co_filename):  # A library's decorator may hold a function of the user's.
+            held = [each for each in closure.values() if isinstance(each, (FunctionType, *_SCALARS))]
+            home = sys.modules.get(function.__globals__.get("__name__", ""))
+            return function.__qualname__, _release(home), held, getattr(function, "__wrapped__", None)
+        loaded, attributes, imported = _names(code)
+        if self._with_data and (dynamic := _READS_BY_NAME & (loaded | attributes) - {"eval"} or loaded & {"eval"}):
+            raise Unknowable(f"what `{function.__name__}` reads with `{min(dynamic)}`")
+        reached = closure | {
+            name: function.__globals__[name] for name in sorted(loaded) if name in function.__globals__
+        }
+        reached |= {name: _imported(name) for name in sorted(imported) if self._with_data}
+        defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+        narrow = None if "getattr" in loaded else attributes
+        return code, self._tracked(defaults), [self._reached(name, each, narrow) for name, each in reached.items()]
+
+    def _reached(self, name: str, value: Any, attributes: frozenset[str] | None) -> Any:
+        """Of a module of the user's, only what the function mentions counts."""
+        if isinstance(value, ModuleType) and _is_users(value) and attributes is not None:
+            inside = sorted(attributes & vars(value).keys())
+            return [self._reached(f"{name}.{each}", vars(value)[each], attributes - {each}) for each in inside]
+        if not (self._with_data or callable(value)):
+            return None
+        try:
+            return name, self._apart(value, self._seen)
+        except Unknowable:
+            raise
+        except Exception:
+            raise Unknowable(f"`{name}`, a {type(value).__name__}") from None
+
+    def _members(self, holder: type | ModuleType) -> Any:
+        own = {
+            name: member
+            for name, member in vars(holder).items()
+            if isinstance(member, FunctionType)
+            or not (name.startswith("__") or name == "_abc_impl" or inspect.ismemberdescriptor(member))
+        }
+        code = {name: each for name, each in own.items() if callable(each) or hasattr(each, "__get__")}
+        fields = {name: field.default for name, field in vars(holder).get("__pydantic_fields__", {}).items()}
+        return getattr(holder, "__bases__", ()), (own, repr(fields)) if self._with_data else code
+
+    def _tracked(self, values: list[Any]) -> list[Any]:
+        return (
+            values
+            if self._with_data
+            else [each for each in values if type(each) in (*_SCALARS, tuple) or callable(each)]
+        )
+
+
+def _table(table: Any) -> Any:
+    """How pandas lays a table out in memory depends on its history."""
+    frame = table.to_frame() if table.ndim == 1 else table
+    columns = [frame.index, *(frame.iloc[:, position] for position in range(frame.shape[1]))]
+    contents = [
+        (
+            repr(each.dtype),
+            each.to_numpy().tobytes()
+            if type(each.dtype).__module__.startswith("numpy") and each.dtype.kind != "O"
+            else each.tolist(),
+        )
+        for each in columns
+    ]
+    categories = [each.dtype.categories.tolist() for each in columns if hasattr(each.dtype, "categories")]
+    return (
+        table.ndim,
+        frame.columns.tolist(),
+        list(frame.index.names),
+        list(frame.columns.names),
+        contents,
+        categories,
+        table.attrs,
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _names(code: CodeType) -> tuple[frozenset[str], frozenset[str], frozenset[str]]:
+    """The globals that the code loads, the attributes that it mentions, and the modules that it imports."""
+    steps = [step for each in _nested(code) if each.co_names for step in dis.get_instructions(each)]
+
+    def of(*operations: str) -> frozenset[str]:
+        return frozenset(step.argval for step in steps if step.opname in operations)
+
+    return of("LOAD_GLOBAL", "LOAD_NAME"), of("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM"), of("IMPORT_NAME")
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+def _imported(name: str) -> ModuleType | str:
+    """A module that is imported inside a function. The function is about to import it anyway."""
+    try:
+        return importlib.import_module(name)
+    except (ImportError, ValueError):
+        raise Unknowable(f"the module `{name or '.'}`") from None
+
+
+def _is_users(module: ModuleType | None) -> bool:
+    if module is None or module.__name__ == "__main__":
+        return True
+    place = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), None)
+    return place is not None and not _is_installed(place)
+
+
+def _is_installed(file: str) -> bool:
+    return file.startswith(_library_folders())
+
+
+@functools.cache
+def _library_folders() -> tuple[str, ...]:
+    ours = __file__.rpartition("engine")[0]
+    return "<frozen", ours, sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()
+
+
+def _release(module: ModuleType | None) -> tuple[str, str]:
+    name = getattr(module, "__name__", "")
+    return name, str(vars(sys.modules.get(name.partition(".")[0], sys)).get("__version__"))

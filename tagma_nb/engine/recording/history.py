@@ -1,0 +1,114 @@
+"""Reading one run back from the journal."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import msgspec
+
+from ...plugins import Usage
+from ...spec.resolved import Spec
+from ...store.journal import Journal, RunRow
+from ...store.masking import Masker
+from ...store.plain import thaw
+from ...store.streams import KEPT, Stream
+from ..events import ApprovalResolved, Event, RunEnd, TaskRetry, TaskUpdate, moment_of
+from ..results import IN_STDOUT, NOT_HELD, Result
+from ..state import RunState
+from ..status import RunStatus, Status
+from .entries import Entry, Kept, Opening
+
+
+@dataclass
+class History:
+    row: RunRow
+    opening: Opening
+    """The last."""
+    results: list[Kept] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    """Those since the last opening."""
+    decisions: list[ApprovalResolved] = field(default_factory=list)
+
+    def state(self, spec: Spec) -> RunState:
+        state = RunState(self.row.id, (task.id for task in spec.tasks), Masker())
+        results = {(each.update.task_id, each.update.finished_at): each for each in self.results}
+        for event in self._to_the_end():
+            if isinstance(event, TaskUpdate):
+                kept = results.get((event.task_id, event.finished_at))
+                state.step(event.task_id).result = restored(kept) if kept else None
+            state.apply(event)
+        return state
+
+    @property
+    def spent(self) -> Usage:
+        spent = self.opening.spent
+        for event in self.events:
+            update = event.failed if isinstance(event, TaskRetry) else event
+            if isinstance(update, TaskUpdate) and update.usage and not update.reused:
+                spent += update.usage
+        return spent
+
+    def _to_the_end(self) -> Iterator[Event]:
+        yield from self.events
+        if self.row.status != "running" and not (self.events and isinstance(self.events[-1], RunEnd)):
+            at = max(filter(None, [self.opening.at, *map(moment_of, self.events)]))
+            why = "its process ended" if self.row.status == "interrupted" else "the journal could not be written"
+            yield RunEnd(self.row.id, RunStatus(self.row.status), reason=f"the run was cut short: {why}", at=at)
+
+
+def read_history(journal: Journal, row: RunRow) -> History:
+    history, results = None, list[Kept]()
+    for entry in _entries(journal, journal.batches(row)):
+        if isinstance(entry, Opening):
+            results = [results[index] for index in entry.kept]
+            history = History(row, entry, results, [], history.decisions if history else [])
+        elif isinstance(entry, Kept):
+            results.append(entry)
+            if history and entry.is_event:
+                history.events.append(entry.update)
+        elif history:
+            history.events.append(entry)
+            if isinstance(entry, ApprovalResolved):
+                history.decisions.append(entry)
+    assert history
+    return history
+
+
+def restored(kept: Kept) -> Result:
+    """A result with all that was stored of it."""
+    update, result = kept.update, Result()
+    result.status, result.reason, result.exit_code = update.status, update.reason, update.exit_code
+    result.started_at, result.finished_at = update.started_at, update.finished_at
+    result.conversation, result.cache_key, result.cached_at = update.conversation, kept.cache_key, kept.cached_at
+    result.stdout = _stream(update.stdout_path, kept.output_sizes[0], update.stdout)
+    result.stderr = _stream(update.stderr_path, kept.output_sizes[1], update.stderr)
+    result.output_is_lost = kept.output_has_secret or any(
+        size and not stream for size, stream in zip(kept.output_sizes, (result.stdout, result.stderr), strict=True)
+    )
+    if kept.value is not None:
+        result.held = thaw(kept.value)
+        result.normalized_output = None if update.normalized_output is None else result.held
+    elif update.status is Status.SUCCESS:
+        result.held = IN_STDOUT if kept.value_is_output and not result.output_is_lost else NOT_HELD
+    if kept.outputs:
+        result.outputs = {name: thaw(frozen) for name, frozen in kept.outputs.items()}
+    return result
+
+
+def _stream(path: str | None, size: int, tail: str) -> Stream | None:
+    if path and size <= KEPT:
+        return Stream(path, size, tail)
+    with contextlib.suppress(OSError):
+        if path and os.stat(path).st_size >= size:
+            return Stream(path, size)
+    return None
+
+
+def _entries(journal: Journal, batches: Iterable[bytes]) -> Iterator[Entry]:
+    decoder = msgspec.json.Decoder(list[Entry])
+    try:
+        for batch in batches:
+            yield from decoder.decode(batch)
+    except msgspec.DecodeError as error:
+        raise journal.damaged(error) from None

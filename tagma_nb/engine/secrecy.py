@@ -1,0 +1,36 @@
+"""Finding a run's secrets before it starts."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..spec.names import python_name
+from ..store.masking import Masker, marked_as_secret
+from .plan import Plan
+
+_SHORTEST_PYTHON_KEY = 16
+
+
+def masker_for(plan: Plan, outside: Mapping[str, Any], environment: Mapping[str, str]) -> Masker:
+    found = {*marked_as_secret(environment), *marked_as_secret(outside, _SHORTEST_PYTHON_KEY)}
+    for each in plan.with_children():
+        found.update(marked_as_secret(each.variables, _SHORTEST_PYTHON_KEY))
+        for settings in {id(task.settings): task.settings for task in each.spec.tasks}.values():
+            own = {name: str(value) for name, value in (settings.env or {}).items() if not value.names}
+            found.update(
+                marked_as_secret(own), (own.get(name) or environment.get(name, "") for name in settings.secrets)
+            )
+            for name, value in (settings.env or {}).items():
+                for given in (outside.get(python_name(each)) for each in value.names):
+                    is_declared = name in settings.secrets and isinstance(given, str)
+                    found.update([str(given)] if is_declared else marked_as_secret({name: given}))
+        for request in {id(task.request): task.request for task in each.tasks if task.request}.values():
+            for server in request.mcp.values():
+                found.update(marked_as_secret(server.env | server.headers))
+        for task in each.spec.tasks:
+            if task.config.inputs:
+                found.update(
+                    marked_as_secret(
+                        {name: given.value for name, given in task.config.inputs.items()}, _SHORTEST_PYTHON_KEY
+                    )
+                )
+    return Masker(found)

@@ -1,0 +1,160 @@
+"""The journal: every run's entries, and the gates that are open. What the entries mean is the engine's business."""
+
+import zlib
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+from .database import Database
+from .folders import is_owned, store_folder
+
+MOST_RUNS = 1000
+MOST_BYTES = 1024**3
+_SPAN = 2**32
+"""A run's batches have consecutive keys, from its number times this. So a commit touches one page of one tree."""
+
+
+class RunRow(NamedTuple):
+    number: int
+    id: str
+    name: str
+    status: str
+    started_at: float
+    seconds: float
+    cost_usd: float | None
+    rerun_of: str | None
+
+
+class GateRow(NamedTuple):
+    run_id: str
+    place: str
+    """Which gate of the run it is, in words that hold from one resume to the next."""
+    request: bytes
+    decision: bytes | None
+
+
+class Journal(Database):
+    VERSION = 1
+    SCHEMA = """
+        CREATE TABLE runs (
+            number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, name TEXT NOT NULL,
+            status TEXT NOT NULL, started_at REAL NOT NULL, seconds REAL NOT NULL DEFAULT 0, cost_usd REAL,
+            rerun_of TEXT, bytes INTEGER NOT NULL DEFAULT 0, touched_at REAL NOT NULL
+        );
+        CREATE TABLE batches (key INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, entries BLOB NOT NULL);
+        CREATE TABLE gates (
+            run_id TEXT NOT NULL, place TEXT NOT NULL, request BLOB NOT NULL, decision BLOB, UNIQUE (run_id, place)
+        )
+    """
+
+    def __init__(self, workdir: Path) -> None:
+        self.workdir = workdir
+        super().__init__(store_folder(workdir) / "journal.sqlite")
+
+    @staticmethod
+    def exists(workdir: Path) -> bool:
+        return (workdir / ".tagma" / "journal.sqlite").exists()
+
+    def runs(self, run_id: str | None = None) -> list[RunRow]:
+        """All, or the one with this id; the one last started or resumed comes first."""
+        select = f"SELECT {', '.join(RunRow._fields)} FROM runs"
+        rows = (
+            self.execute(f"{select} WHERE id = ?", run_id)
+            if run_id
+            else self.execute(f"{select} ORDER BY touched_at DESC, number DESC")
+        )
+        return [
+            row._replace(status=self._status(row)) if row.status == "running" else row
+            for row in map(RunRow._make, rows)
+        ]
+
+    def begin(self, run_id: str, name: str, moment: float, rerun_of: str | None) -> int:
+        """Mark a new or resumed run as running. Gives the key of its next batch."""
+        self.execute(
+            "INSERT INTO runs (id, name, status, started_at, touched_at, rerun_of) "
+            "VALUES (?1, ?2, 'running', ?3, ?3, ?4) "
+            "ON CONFLICT (id) DO UPDATE SET name = ?2, status = 'running', touched_at = ?3",
+            *(run_id, name, moment, rerun_of),
+        )
+        [(number,)] = self.execute("SELECT number FROM runs WHERE id = ?", run_id)
+        [(last,)] = self.execute("SELECT max(key) FROM batches WHERE key BETWEEN ? AND ?", *_keys(number))
+        return int(number * _SPAN if last is None else last + 1)
+
+    def append(self, key: int, entries: bytes) -> None:
+        self.execute("INSERT INTO batches VALUES (?, ?, ?)", key, zlib.crc32(entries), entries)
+
+    def account(self, run_id: str, status: str, cost_usd: float | None, seconds: float, size: int) -> None:
+        """`seconds` and `size` are added to the run's own."""
+        self.execute(
+            "UPDATE runs SET status = ?, cost_usd = ?, seconds = seconds + ?, bytes = bytes + ? WHERE id = ?",
+            *(status, cost_usd, seconds, size, run_id),
+        )
+
+    def batches(self, run: RunRow, most: int = -1) -> list[bytes]:
+        first, last = _keys(run.number)
+        rows = self.execute("SELECT * FROM batches WHERE key BETWEEN ? AND ? ORDER BY key LIMIT ?", first, last, most)
+        if not rows or any(
+            key != expected or not isinstance(entries, bytes) or zlib.crc32(entries) != checksum
+            for expected, (key, checksum, entries) in enumerate(rows, first)
+        ):
+            raise self.damaged(f"the record of {run.id} is not as it was written")
+        return [entries for _, _, entries in rows]
+
+    def gates(self, run_id: str | None = None) -> list[GateRow]:
+        rows = self.execute("SELECT * FROM gates WHERE ?1 IS NULL OR run_id = ?1 ORDER BY rowid", run_id)
+        return list(map(GateRow._make, rows))
+
+    def open_gate(self, run_id: str, place: str, request: bytes) -> None:
+        self.execute("INSERT INTO gates VALUES (?, ?, ?, NULL)", run_id, place, request)
+
+    def decide(self, gate: GateRow, decision: bytes) -> bool:
+        """False means that the gate is closed or decided: the first answer wins."""
+        self.execute(
+            "UPDATE gates SET decision = ? WHERE run_id = ? AND place = ? AND request = ? AND decision IS NULL",
+            *(decision, *gate[:3]),
+        )
+        return self.execute("SELECT changes()") == [(1,)]
+
+    def decisions(self, run_id: str) -> list[bytes]:
+        rows = self.execute("SELECT decision FROM gates WHERE run_id = ? AND decision NOT NULL", run_id)
+        return [decision for (decision,) in rows]
+
+    def take_gate(self, run_id: str, place: str) -> GateRow | None:
+        """Remove a gate, and give it as it stood. This is for use inside a transaction."""
+        rows = self.execute("SELECT * FROM gates WHERE run_id = ? AND place = ?", run_id, place)
+        self.execute("DELETE FROM gates WHERE run_id = ? AND place = ?", run_id, place)
+        return GateRow(*rows[0]) if rows else None
+
+    def close_gates(self, run_id: str, spared: Collection[str] = ()) -> None:
+        for gate in self.gates(run_id):
+            if gate.place not in spared:
+                self.take_gate(run_id, gate.place)
+
+    def waiting_runs(self) -> set[str]:
+        """Those that are suspended, or that were interrupted at a gate."""
+        return {run_id for (run_id,) in self.execute("SELECT DISTINCT run_id FROM gates")}
+
+    def prune(self, keep: int) -> None:
+        """Delete the oldest runs past `keep`, or past the limit of size. One that is live or waits is passed over."""
+        [(count, size)] = self.execute("SELECT count(*), total(bytes) FROM runs")
+        if count <= keep and size <= MOST_BYTES:
+            return
+        with self.transaction():
+            spared = self.waiting_runs()
+            for number, run_id, own in self.execute("SELECT number, id, bytes FROM runs ORDER BY touched_at"):
+                if count <= keep and size <= MOST_BYTES:
+                    break
+                if run_id not in spared and not is_owned(self.workdir, run_id):
+                    self.execute("DELETE FROM batches WHERE key BETWEEN ? AND ?", *_keys(number))
+                    self.execute("DELETE FROM runs WHERE number = ?", number)
+                    count, size = count - 1, size - own
+
+    def _status(self, run: RunRow) -> str:
+        if is_owned(self.workdir, run.id):
+            return "running"
+        ended = self.execute("SELECT status FROM runs WHERE id = ? AND status != 'running'", run.id)  # Just now, maybe.
+        return str(ended[0][0]) if ended else "interrupted"
+
+
+def _keys(number: int) -> tuple[int, int]:
+    return number * _SPAN, (number + 1) * _SPAN - 1

@@ -1,0 +1,71 @@
+"""Plain data to bytes and back, exactly: a tuple stays a tuple, and NaN stays NaN.
+
+The format is pickle's, held to a list of types both ways. So reading a journal never runs code from it.
+"""
+
+import datetime
+import decimal
+import io
+import pathlib
+import pickle
+from typing import Any
+
+from .masking import Masker
+
+LARGEST = 16 * 1024**2
+_TYPES: dict[str, type] = {
+    kind.__name__: kind
+    for kind in (
+        *(complex, range, decimal.Decimal, pathlib.PosixPath, pathlib.WindowsPath),
+        *(datetime.date, datetime.time, datetime.datetime, datetime.timedelta, datetime.timezone),
+    )
+}
+_ALLOWED = frozenset(_TYPES.values())
+_NONE = pickle.dumps(None, 5)
+
+
+class _Unfit(Exception):
+    pass
+
+
+class _Freezer(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """Pickle asks this about everything but its own built-in types."""
+        if type(value) in _ALLOWED or (type(value) is type and value in _ALLOWED):
+            return NotImplemented
+        raise _Unfit
+
+
+class _Thawer(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> type:
+        if name not in _TYPES:
+            raise pickle.UnpicklingError(f"`{name}` is not plain data")
+        return _TYPES[name]
+
+
+class _Bounded(bytearray):
+    limit: int
+
+    def write(self, piece: bytes) -> None:
+        if len(self) + len(piece) > self.limit:
+            raise _Unfit
+        self += piece
+
+
+def freeze(value: Any, mask: Masker, limit: int = LARGEST) -> bytes | None:
+    """None if the value is not plain, is too large, or holds a secret."""
+    if value is None:
+        return _NONE
+    if type(value) in (str, bytes) and len(value) > limit:
+        return None
+    frozen = _Bounded()
+    frozen.limit = limit
+    try:
+        _Freezer(frozen, 5).dump(value)
+    except (_Unfit, RuntimeError):  # It is too deep, or a thread is changing it.
+        return None
+    return None if mask.finds_in_bytes(frozen) else bytes(frozen)
+
+
+def thaw(frozen: bytes) -> Any:
+    return None if frozen == _NONE else _Thawer(io.BytesIO(frozen)).load()

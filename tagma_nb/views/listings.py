@@ -1,0 +1,59 @@
+"""Lists of runs and of open gates, as text and as HTML."""
+
+from collections.abc import Sequence
+from html import escape
+from typing import Any
+
+from ..approvals import ApprovalRequest
+from ..engine.state import short_id
+from ..spec.durations import format_duration
+from .looks import LOOKS
+from .panel import badge
+from .plain import as_shown, one_line
+from .static import page
+from .values import table
+
+_HEADINGS = ["Run", "Pipeline", "Status", "Started", "Duration", "Cost", "Rerun of"]
+_NO_RUNS = "No run is stored here."
+_MOST_IN_HTML = 100
+
+
+def runs_text(runs: Sequence[Any]) -> str:
+    rows = [_HEADINGS, *map(_cells, runs)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join(lines) if runs else _NO_RUNS
+
+
+def runs_html(runs: Sequence[Any]) -> str:
+    rows = [[*map(escape, _cells(run))] for run in runs[:_MOST_IN_HTML]]
+    for row, run in zip(rows, runs, strict=False):
+        row[0], row[2] = f"<code>{row[0]}</code>", badge(run.status)
+    more = f'<p class="tg-muted">… and {len(runs) - len(rows):,} older.</p>' * (len(runs) > len(rows))
+    return page(f'<div class="tg-scroll">{table(_HEADINGS, rows, "tg-tasks")}</div>{more}' if runs else _NO_RUNS)
+
+
+def inbox_text(requests: Sequence[ApprovalRequest], how: str) -> str:
+    lines = []
+    for request in requests:
+        lines.append(f"{request.run_id}  {short_id(request.step or request.task_id)}  {one_line(request.message, 300)}")
+        shown = {
+            **request.values,
+            "about to run": request.detail,
+            "fields": ", ".join(each.name for each in request.form),
+        }
+        lines += [f"    {name}: {as_shown(text)}".replace("\n", "\n      ") for name, text in shown.items() if text]
+    advice = f"Answer with {how}, or with `reject`. For a question, add the answer."
+    return "\n".join([*lines, advice]) if requests else "No gate is open."
+
+
+def _cells(run: Any) -> list[str]:
+    return [
+        run.id,
+        one_line(run.name, 40),
+        str(LOOKS[run.status]),
+        f"{run.started_at.astimezone():%Y-%m-%d %H:%M}",
+        format_duration(run.duration) if run.duration else "",
+        "" if run.cost_usd is None else f"${run.cost_usd:.4f}",
+        run.rerun_of or "",
+    ]

@@ -1,0 +1,45 @@
+import signal
+
+from tests.support.kernel import running_kernel
+
+CELL = """%%tagma report {}
+tasks:
+  - {{id: load, python: load}}
+  - {{id: train, python: train, depends_on: load}}
+  - {{id: say, command: "{}", depends_on: train}}
+"""
+FUNCTIONS = "class Table: pass\ndef load(): print('loaded', file=open('ran', 'a')); return Table()\n"
+
+
+def test_a_failed_cell_is_rerun_with_its_functions_and_its_text_as_they_now_are(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("k")
+    with running_kernel(folder) as kernel:
+        kernel.run(FUNCTIONS + "def train(load): 1 / 0")
+        kernel.finish(cell := kernel.send(CELL.format("", "exit 1")))
+        assert "<code>%tagma rerun train</code>" in kernel.shown(cell)["text/html"]
+        kernel.error("1 / 0")
+        kernel.run("def train(load): return 7")
+        assert "`say` failed" in kernel.error("%tagma rerun train")["evalue"]
+        kernel.run(CELL.format("--define", "echo {{inputs.train}}"))
+        kernel.run("%tagma rerun train")
+        assert kernel.run("print(report['say'].value, report['load'].reused)") == "7 True\n"
+        kernel.run(CELL.format("--rerun say", "echo {{inputs.train}}!"))
+        assert kernel.run("print(report['say'].value, report.rerun('train').status)") == "7! success\n"
+        assert (folder / "ran").read_text() == "loaded\n"
+
+
+def test_a_run_outlives_its_kernel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("k")
+    functions = FUNCTIONS + "def train(load): return 7"
+    with running_kernel(folder) as kernel:
+        kernel.run(functions)
+        kernel.cards(kernel.widget(kernel.send(CELL.format("", 'echo {{inputs.train}}", trigger: "manual'))))
+        kernel.manager.signal_kernel(signal.SIGKILL)
+    with running_kernel(folder) as kernel:
+        kernel.finish(cell := kernel.send("%tagma runs"))
+        assert "↯ interrupted" in kernel.shown(cell)["text/html"]
+        kernel.finish(cell := kernel.send("%tagma show report"))
+        assert "<code>%tagma resume run_" in kernel.shown(cell)["text/html"]
+        assert "approved" in kernel.run("%tagma approve report say")
+        kernel.run("%tagma resume")
+        assert (kernel.run("print(report['say'].value)"), (folder / "ran").read_text()) == ("7\n", "loaded\n")
