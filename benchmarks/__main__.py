@@ -4,9 +4,9 @@ import argparse
 import os
 import platform
 
-from . import limits, stored, throughput
+from . import limits, stored, throughput, view
 
-BENCHMARKS = {**throughput.BENCHMARKS, **limits.BENCHMARKS, **stored.BENCHMARKS}
+BENCHMARKS = {**throughput.BENCHMARKS, **limits.BENCHMARKS, **stored.BENCHMARKS, **view.BENCHMARKS}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"some of: {', '.join(BENCHMARKS)}; by default all")

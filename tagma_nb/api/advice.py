@@ -24,6 +24,26 @@ def command(workdir: Path, *words: str) -> str:
     return f"`{'%' * bool(in_ipython)}tagma {shlex.join([*words, *elsewhere])}`"
 
 
+def without_buttons(run: "Run") -> list[str]:
+    """How to steer a live run from a page that shows no widgets."""
+    if run.state.ready:
+        return ["No Next button? Interrupt, and run the cell with `--background` too; then call the run's `step()`."]
+    lines = []
+    for request in run.pending[:_MOST_GATES]:
+        words = [
+            "approve",
+            run.id,
+            short_id(request.step or request.task_id),
+            *["ANSWER"] * (request.kind == "question"),
+        ]
+        answer = command(run.spec.workdir, *words).replace("%", "", 1)
+        lines += [f"{request.message[:300]} No buttons? In a terminal in this folder: {answer}."]
+    by_code = (
+        "Or interrupt, and run the cell with `--approve TASK`; or with `--background`, and call the run's `approve`."
+    )
+    return [*lines, by_code] if lines else []
+
+
 def advise(run: "Run") -> list[str]:
     workdir = run.spec.workdir
     resume = command(workdir, "resume", run.id)

@@ -6,14 +6,19 @@ import msgspec
 
 from ..engine.rendering import NotText, as_plain, describe, is_table
 from ..engine.results import IN_STDOUT, NoValue
-from ..engine.state import SHOWN_BYTES, TaskState
+from ..engine.state import SHOWN_BYTES, TaskState, short_id
+from ..plugins.extras import lacking_extra
+from ..spec.problems import TagmaError
 from ..store.streams import OutputGone
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from .run import Run
 
 _FIELDS = ("status", "reason", "lap", "attempt", "exit_code", "stdout", "stderr", "stdout_path", "stderr_path")
 _MORE_FIELDS = ("normalized_output", "session_id", "started_at", "finished_at", "duration", "reused", "note")
+_COLUMNS = ("status", "started_at", "finished_at", "duration", "lap", "attempt", "reused", "exit_code", "reason")
 
 
 def run_as_dict(run: "Run") -> dict[str, Any]:
@@ -35,6 +40,19 @@ def run_as_dict(run: "Run") -> dict[str, Any]:
     }
     plain: dict[str, Any] = msgspec.to_builtins(described, enc_hook=str)
     return plain | {"tasks": {task_id: _task(task) for task_id, task in run.tasks.items()}}
+
+
+def run_as_frame(run: "Run") -> "DataFrame":
+    if lacking := lacking_extra("lab", "pandas"):
+        raise TagmaError(lacking)
+    import pandas
+
+    def row(task: TaskState) -> dict[str, Any]:
+        own = {name: getattr(task, name) for name in _COLUMNS}
+        own |= {"status": task.status.value, **msgspec.structs.asdict(task.usage)}
+        return {"task": short_id(task.id), **own, "value": task.mask.data(_value(task))}
+
+    return pandas.DataFrame([row(each) for task in run.tasks.values() for each in task.walk()]).set_index("task")
 
 
 def _task(task: TaskState) -> dict[str, Any]:

@@ -7,14 +7,18 @@ from typing import Any
 
 import msgspec
 
-from ..approvals import ApprovalRequest, Decision, Outcome
+from ..approvals import AnswerError, ApprovalRequest, Decision, Outcome
 from ..engine.gates import local_user
+from ..engine.recording.definitions import stored_spec
 from ..engine.recording.entries import encode
+from ..engine.recording.history import read_history
 from ..engine.state import short_id
 from ..spec.paths import existing_folder
 from ..spec.problems import TagmaError, listing
 from ..store.journal import GateRow, Journal
+from ..store.masking import Masker, marked_as_secret
 from .advice import command
+from .stored import stored_row
 
 
 class Inbox(list[ApprovalRequest]):
@@ -105,4 +109,17 @@ def _decide(
     journal: Journal, gate: GateRow, request: ApprovalRequest, outcome: Outcome, comment: str | None, value: Any
 ) -> bool:
     answer = request.check(value) if outcome == "approved" else None
-    return journal.decide(gate, encode(Decision(request.id, outcome, local_user(), comment or None, answer)))
+    mask = _secrets_of(journal, gate.run_id) if comment or answer else Masker()
+    if mask.data(answer) != Masker().data(answer):
+        raise AnswerError("this answer holds a secret, and would be stored. Give it to the run itself: `--answer`.")
+    return journal.decide(
+        gate, encode(Decision(request.id, outcome, local_user(), mask(comment or "") or None, answer))
+    )
+
+
+def _secrets_of(journal: Journal, run_id: str) -> Masker:
+    """As far as this process knows them."""
+    definitions = read_history(journal, stored_row(journal, run_id)).opening.definitions
+    tasks = (task for each in definitions for task in stored_spec(each, journal.workdir).tasks)
+    declared = {name for task in tasks for name in task.settings.secrets}
+    return Masker([*marked_as_secret(os.environ), *(os.environ.get(name, "") for name in declared)])

@@ -14,7 +14,7 @@ from ..engine.events import Listener, now
 from ..engine.kinds.ask import form_of
 from ..engine.plan import Bound, Plan
 from ..engine.planner import Planner
-from ..engine.recording.definitions import define
+from ..engine.recording.definitions import define, store
 from ..engine.recording.entries import Entry, Opening
 from ..engine.recording.recall import Heritage
 from ..engine.runner import Runner, RunOptions
@@ -25,7 +25,7 @@ from ..spec.problems import PipelineError, Problems, did_you_mean
 from ..spec.resolved import NoSuchTask, Spec, Task
 from ..store.folders import RunFolder, StoreError, generate_run_id
 from ..store.journal import Journal
-from ..store.plain import freeze, thaw
+from ..store.plain import LARGEST, freeze, thaw
 from .run import Origins, Run
 
 
@@ -71,7 +71,7 @@ class Draft(NamedTuple):
             define(self.bound.plan, mask),
             file=os.path.relpath(self.origin.file, spec.workdir) if self.origin.file else None,
             cell=self.origin.cell,
-            inputs={name: freeze(value, mask) for name, value in self.origin.inputs.items()},
+            inputs={name: store(value, mask, LARGEST) for name, value in self.origin.inputs.items()},
             approved=sorted(self.settings.approved),
             answers={name: freeze(value, mask) for name, value in self.settings.answers.items()},
             only=self.origin.only,
@@ -171,7 +171,7 @@ def _bind(
     except ValueError as error:
         problems.add(("inputs",), f"{error}.")
     problems.raise_any()
-    return Bound(plan, outside, environment, masker_for(plan, outside, environment))
+    return Bound(plan, outside, environment, masker_for(plan, outside, environment, namespace))
 
 
 def _tasks(spec: Spec, refs: str | Iterable[str] | None, option: str, problems: Problems) -> list[Task]:

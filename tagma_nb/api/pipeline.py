@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
+from ..engine.preview import Step, preview
 from ..plugins.registry import CATALOG
 from ..spec.load import load_spec
 from ..spec.paths import existing_folder
 from ..spec.resolved import Spec
 from ..spec.source import Source
 from . import waiting
-from .launch import Options, Setting, prepare
+from .launch import Options, Setting, draft, prepare
 from .run import Run
 
 
@@ -44,6 +45,10 @@ class Pipeline:
     def run(self, inputs: Mapping[str, Any] | None = None, **options: Unpack[Options]) -> Run:
         """Run to the end. An interrupt aborts the run, and is raised once its processes are gone."""
         return waiting.current.see_through(self.start(inputs, background=True, **options))
+
+    def dry_run(self, inputs: Mapping[str, Any] | None = None, **options: Unpack[Options]) -> "DryRun":
+        """What a run would do, in order, with each final command. It checks all that a run checks, and runs nothing."""
+        return DryRun(preview(draft(self.spec, inputs or {}, options, Setting()).bound))
 
     def order(self) -> list[str]:
         """The tasks' full ids, in an order in which they could run one at a time."""
@@ -77,6 +82,20 @@ class Pipeline:
         from ..views.static import pipeline_bundle, wait_for_layout
 
         return pipeline_bundle(self.spec, wait_for_layout(self.spec))
+
+
+class DryRun(list[Step]):
+    """It shows as a table."""
+
+    def __repr__(self) -> str:
+        from ..views.listings import steps_text
+
+        return steps_text(self)
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        from ..views.listings import steps_html
+
+        return {"text/html": steps_html(self), "text/plain": repr(DryRun(self[:200]))}
 
 
 def load_pipeline(

@@ -23,9 +23,12 @@ from ..spec.problems import TagmaError
 from ..spec.resolved import NoSuchTask, Spec
 from . import waiting
 from .advice import advise
-from .export import run_as_dict
+from .export import run_as_dict, run_as_frame
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from ..views.timeline import Timeline
     from .sequels import SequelOptions
 
 
@@ -208,6 +211,22 @@ class Run:
     def to_dict(self) -> dict[str, Any]:
         """The run as data that JSON can hold, with secrets masked."""
         return run_as_dict(self)
+
+    def to_frame(self) -> "DataFrame":
+        """A row for each task, item and inner task."""
+        return run_as_frame(self)
+
+    def show(self) -> None:
+        """Display the run: live while it goes, and afterwards with a slider that replays it."""
+        from .showing import show
+
+        show(self)
+
+    def timeline(self) -> "Timeline":
+        """A Gantt chart, with its `spans` and `critical_path`."""
+        from ..views.timeline import Timeline
+
+        return Timeline(self.spec, self.state)
 
     def advice(self) -> list[str]:
         """What to do next about a run that has not succeeded."""

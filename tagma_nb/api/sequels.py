@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack, cast
 from msgspec.structs import replace
 
 from ..engine.caching import read_stored
-from ..engine.digests import code_digest
+from ..engine.glances import glance
 from ..engine.recording.definitions import LARGEST_VARIABLE, Absent, differing, stand_ins
 from ..engine.recording.entries import Entry, Kept, Opening
 from ..engine.recording.history import History, read_history, restored
@@ -134,7 +134,7 @@ def _current_spec(workdir: Path, before: Opening, earlier: Run | None) -> Spec:
 
 def _inputs(before: Opening, at_hand: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     replaced = set(map(python_name, given))
-    earlier = {name: frozen for name, frozen in before.inputs.items() if python_name(name) not in replaced}
+    earlier = {name: each.frozen for name, each in before.inputs.items() if python_name(name) not in replaced}
     if lost := [name for name, frozen in earlier.items() if frozen is None and name not in at_hand]:
         raise PipelineError.of(
             f"the input {listing(lost, 'and')} was not stored: it is a secret, or not plain data. Give it again."
@@ -145,6 +145,7 @@ def _inputs(before: Opening, at_hand: Mapping[str, Any], given: Mapping[str, Any
 def _inherit(sequel: Sequel, history: History, planned: Draft, earlier: Run | None) -> tuple[Heritage, list[Entry]]:
     """What the new run starts with, and the entries that say so in the journal."""
     opening, before, plan = planned.opening(), history.opening, planned.bound.plan
+    opening = _without_own_changes(opening, before, planned, earlier) if earlier else opening
     memo = gather(_results(history.results, sequel.workdir, earlier))
     forced = _void(memo, sequel, planned) if sequel.ref else None
     was_cut_short = history.row.status in ("suspended", "interrupted") and not forced
@@ -187,11 +188,11 @@ def _results(recorded: Iterable[Kept], workdir: Path, earlier: Run | None) -> It
     cache = Cache(workdir)
     for kept in recorded:
         result = restored(kept)
-        if own := live.get((kept.update.task_id, kept.update.finished_at)):
-            lend_objects(result, own)
         if result.held is NOT_HELD and kept.cache_key and not kept.value_is_output:
             stored = read_stored(cache, kept.cache_key)
             result.held = stored["value"] if stored and stored["at"] == kept.cached_at else NOT_HELD
+        if own := live.get((kept.update.task_id, kept.update.finished_at)):
+            lend_objects(result, own)
         yield kept, result
 
 
@@ -230,14 +231,25 @@ def _void(memo: Memo, sequel: Sequel, planned: Draft) -> str:
     return step
 
 
+def _without_own_changes(opening: Opening, before: Opening, planned: Draft, earlier: Run) -> Opening:
+    """A list that tasks append to, or an iterator that they use up, has not been edited."""
+    left, outside = earlier.runner.outside_as_left, planned.bound.outside
+    same = {
+        name
+        for name, was in earlier.runner.root.outside.items()
+        if outside.get(name) is was and left.get(name) == glance(was)
+    }
+    root, old = opening.definitions[0], before.definitions[0].variables
+    variables = {name: old.get(name, each) if name in same else each for name, each in root.variables.items()}
+    return replace(opening, definitions=[replace(root, variables=variables), *opening.definitions[1:]])
+
+
 def _rebound(planned: Draft, earlier: Run | None) -> Iterator[str]:
-    """The names of objects that cannot be compared, and are no longer the same ones."""
+    """The names that now stand for other objects. A glance at those might miss a small difference."""
     if earlier:
         for name, was in earlier.runner.root.outside.items():
             now = planned.bound.outside.get(name, was)
-            if now is was or isinstance(was, Absent) or freeze(now, Masker(), LARGEST_VARIABLE):
-                continue
-            if not callable(now) or code_digest(now) != code_digest(was):
+            if now is not was and not (callable(was) or freeze(now, Masker(), LARGEST_VARIABLE)):
                 yield name
 
 

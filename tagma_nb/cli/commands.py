@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from ..api.inbox import inbox
 from ..api.launch import Options, Setting, prepare
-from ..api.pipeline import Pipeline, load_pipeline
+from ..api.pipeline import DryRun, Pipeline, load_pipeline
 from ..api.run import Run
 from ..api.sequels import Sequel, SequelOptions, prepare_sequel
 from ..api.stored import find_run, latest_with_task, open_run, runs
@@ -41,6 +41,23 @@ def check_names(pipeline: Pipeline, arguments: Namespace, variables: Variables) 
     """Refuse what a run would refuse, except declared inputs that its caller is still to give."""
     spec = pipeline.spec
     Planner(variables, child_environment()).plan(spec, [*_inputs(spec, arguments), *(spec.config.inputs or ())])
+
+
+def dry_run(pipeline: Pipeline, arguments: Namespace, variables: Variables) -> DryRun:
+    return pipeline.dry_run(_inputs(pipeline.spec, arguments), **_options(pipeline.spec, arguments, variables))
+
+
+def to_show(arguments: Namespace, variables: Variables) -> object | None:
+    """What the command shows, unless it is one that starts a run."""
+    if getattr(arguments, "dry_run", False):
+        return dry_run(_load(arguments), arguments, variables)
+    return _SHOWING[arguments.command](arguments, variables) if arguments.command in _SHOWING else None
+
+
+def _help(arguments: Namespace, variables: Variables) -> str:
+    from .help import explain
+
+    return explain(arguments.topic)
 
 
 def _load(arguments: Namespace) -> Pipeline:
@@ -104,10 +121,11 @@ def _schema(arguments: Namespace, variables: Variables) -> str:
 
 
 STARTING: dict[str, Callable[[Namespace, Variables], Launch]] = {"run": _run, "resume": _resume, "rerun": _rerun}
-SHOWING: dict[str, Callable[[Namespace, Variables], object]] = {
+_SHOWING: dict[str, Callable[[Namespace, Variables], object]] = {
     "check": _check,
     "graph": _graph,
     "schema": _schema,
+    "help": _help,
     "runs": lambda arguments, _: runs(arguments.workdir),
     "show": lambda arguments, _: open_run(arguments.run, arguments.workdir),
     "inbox": lambda arguments, _: inbox(arguments.workdir),
@@ -124,7 +142,8 @@ def _options(spec: Spec | None, arguments: Namespace, variables: Variables) -> O
             return text  # Starting the run reports it.
 
     answers = {ref: answer(ref, text) for ref, text in arguments.answer}
-    return Options(namespace=variables, approve=arguments.approve, answers=answers, only=arguments.only)
+    step = getattr(arguments, "step", False)
+    return Options(namespace=variables, approve=arguments.approve, answers=answers, only=arguments.only, step=step)
 
 
 def _inputs(spec: Spec | None, arguments: Namespace) -> dict[str, Any]:

@@ -57,6 +57,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--define": {"action": "store_true", "help": "check and draw only; NAME gets the Pipeline"},
     "--background": {"action": "store_true", "help": "return at once; NAME.wait() or `await NAME` waits"},
     "--no-raise": {"action": "store_true", "help": "let the notebook go on after a failure"},
+    "--step": {"action": "store_true", "help": "pause before each task, with a Next button"},
+    "--dry-run": {"action": "store_true", "help": "list what would run, with each final command, and run nothing"},
     "--resume": {"action": "store_true", "help": "carry on this cell's last run, if that is unfinished"},
     "--rerun": {"metavar": "TASK", "help": "keep the results of this cell's last run, and redo TASK and what follows"},
     "--lap": {"type": int, "metavar": "N", "help": "the lap from which to rerun; by default the task's last"},
@@ -65,7 +67,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--format": {"choices": ["dot", "mermaid", "svg"], "help": "the form of the graph; in a terminal, dot by default"},
 }
 _STARTING = ("--workdir", "--input", "--approve", "--answer", "--only")
-_IN_NOTEBOOK = ("--background", "--no-raise")
+_IN_NOTEBOOK = ("--step", "--background", "--no-raise")
 
 
 def _add(parser: argparse.ArgumentParser, *options: str) -> argparse.ArgumentParser:
@@ -79,7 +81,11 @@ def cell_parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "name", nargs="?", type=_variable, metavar="NAME", help="the variable for the Run; `_run` if none"
     )
-    return _add(parser, "--define", *_IN_NOTEBOOK, *_STARTING, "--resume", "--rerun", "--lap")
+    return _add(parser, *cell_options())
+
+
+def cell_options() -> tuple[str, ...]:
+    return "--define", "--dry-run", *_IN_NOTEBOOK, *_STARTING, "--resume", "--rerun", "--lap"
 
 
 def command_parser(*, in_notebook: bool) -> argparse.ArgumentParser:
@@ -96,7 +102,7 @@ def command_parser(*, in_notebook: bool) -> argparse.ArgumentParser:
             own.add_argument(word.lower(), metavar=word, **({"nargs": "?"} if word != argument else {}))  # type: ignore[arg-type]
         _add(own, *options)
 
-    command("run", "run a pipeline", "FILE", *_STARTING, *showing)
+    command("run", "run a pipeline", "FILE", "--dry-run", *_STARTING, *showing)
     command("check", "find a pipeline's problems without running it", "FILE", "--workdir", "--input")
     command("graph", "draw a pipeline", "FILE", "--workdir", "--format")
     as_data = () if in_notebook else ("--json",)
@@ -110,4 +116,5 @@ def command_parser(*, in_notebook: bool) -> argparse.ArgumentParser:
     command("approve", "approve a gate, or answer a question", "RUN TASK [REPLY]", "--workdir", "--comment")
     command("reject", "reject a gate", "RUN TASK", "--workdir", "--comment")
     command("schema", "print the language's JSON Schema, for editors")
+    command("help", "explain the language: a key such as `loop`, or a plugin such as `scripted`", "[TOPIC]")
     return parser

@@ -46,10 +46,9 @@ def _carry_out(arguments: "Namespace") -> int:
 
     from ..api.pipeline import Pipeline
     from ..api.run import Run
-    from .commands import SHOWING, STARTING
+    from .commands import STARTING, to_show
 
-    if arguments.command in SHOWING:
-        shown = SHOWING[arguments.command](arguments, {})
+    if (shown := to_show(arguments, {})) is not None:
         if getattr(arguments, "json", False):
             shown = json.dumps(shown.to_dict() if isinstance(shown, Run) else msgspec.to_builtins(shown), indent=2)
         print(shown.to_dot() if isinstance(shown, Pipeline) else shown)

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from ..spec.graph import reach
 from ..spec.resolved import Task
-from .digests import Unknowable, code_digest, digest
+from .digests import Unknowable, code_digest, digest, loose_digest
 from .job import Job
 from .recording.definitions import bearing_fields
 from .results import IN_STDOUT, NOT_HELD, Result
@@ -28,6 +28,8 @@ def key_parts(job: Job, prompt: str | None) -> dict[str, str]:
     assert task.config.cache
     given = {name: job.scope.own_input(name) for name in task.config.inputs or ()}
     given |= {name: job.scope[name] for name in plan.origins if name not in ("tasks", "attempt")}
+    if plan.function and any(each.name == "tasks" and "tasks" in plan.origins for each in plan.function.parameters):
+        raise Unknowable("what its function reads from `tasks`")
     parts = {"its definition": _definition(job, task), "its lap": str(job.lap)}
     if plan.function:
         parts["its function's code"] = code_digest(plan.function.call)
@@ -101,7 +103,7 @@ def _upstream(job: Job) -> Iterator[str]:
                 execution.outside.get(name)
                 for name in sorted(each.name for each in plan.reads if each.kind == "outside")
             ]
-            made = [_definition(job, task), plan.function and code_digest(plan.function.call), _loosely(outside)]
+            made = [_definition(job, task), plan.function and code_digest(plan.function.call), loose_digest(outside)]
             result.lineage = digest(
                 [*made, *map(_gave, states[task.index].walk()), *map(lineage, task.dependencies)], ""
             )
@@ -111,17 +113,9 @@ def _upstream(job: Job) -> Iterator[str]:
 def _gave(state: TaskState) -> str:
     result: Result | None = state.result
     if result is None or state.status is not Status.SUCCESS or state.parts:
-        return state.status.value
+        return f"{state.status} {state.exit_code}"
     if result.cache_key:
         return f"{result.cache_key} {result.cached_at}"
     if result.held is NOT_HELD:
         return f"lost at {result.finished_at}"
-    return _loosely(result.value if result.held is IN_STDOUT else result.held)
-
-
-def _loosely(value: Any) -> str:
-    """A value that is not given to the cached task may be one, such as a connection, that has no digest."""
-    try:
-        return digest(value, "")
-    except Unknowable:
-        return type(value).__name__
+    return loose_digest(result.value if result.held is IN_STDOUT else result.held)

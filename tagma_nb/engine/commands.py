@@ -2,14 +2,17 @@
 
 import re
 import shlex
+import sys
 from collections.abc import Callable, Mapping
 
 from ..plugins import TaskError
-from ..process import shell_argv
+from ..process import GET_A_SHELL, posix_shell, shell_argv
 from ..spec.fields import CommandForms
 from ..spec.shell import Slot, split_script
+from ..spec.text import PLACEHOLDER
 
 _LARGEST_VALUE = 128 * 1024 - 64  # Linux takes no longer argument or variable.
+_ECHO = "import sys; print(*sys.argv[1:])"
 
 
 def to_argv(
@@ -21,6 +24,8 @@ def to_argv(
     assert command.shell
     if not command.shell.names:
         return shell_argv(command.shell, env), {}
+    if not posix_shell(env):
+        return _without_a_shell(command.shell, text_of), {}
     carriers: dict[str, str] = {}
     variables: dict[str, str] = {}
 
@@ -37,6 +42,23 @@ def to_argv(
 
     script = "".join(piece if isinstance(piece, str) else place(piece) for piece in split_script(command.shell))
     return shell_argv(script, env), variables
+
+
+def _without_a_shell(line: str, text_of: Callable[[str], str]) -> list[str]:
+    """No quoting makes a value safe in cmd.exe. So a line that has one is split into words, and started directly."""
+    values: list[str] = []
+
+    def set_aside(match: re.Match[str]) -> str:
+        values.append(_passable(match["name"], text_of(match["name"])))
+        return values.pop() if match["filter"] == "raw" else f"\0{len(values) - 1}\0"
+
+    marked = PLACEHOLDER.sub(set_aside, line.strip())
+    lexer = shlex.shlex(marked, posix=True)
+    lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", ""
+    if re.search(r"""[|&;<>()$`\n'"]""", re.sub(r"""'[^']*'|"[^"]*\"""", "", marked)):
+        raise TaskError(f"a command that has both values and shell syntax needs `sh`, and there is none. {GET_A_SHELL}")
+    words = [re.sub(r"\0(\d+)\0", lambda match: values[int(match[1])], word) for word in lexer]
+    return [sys.executable, "-X", "utf8", "-c", _ECHO, *words[1:]] if words[0] == "echo" else words
 
 
 def to_display(command: CommandForms, text_of: Callable[[str], str]) -> str:

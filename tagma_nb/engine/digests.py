@@ -5,13 +5,16 @@ import dis
 import functools
 import hashlib
 import importlib
-import importlib.util
 import inspect
+import itertools
 import pickle
+import re
 import site
 import sys
 import sysconfig
 from collections.abc import Iterator
+from importlib.machinery import PathFinder
+from pathlib import Path
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -20,7 +23,8 @@ from ..store.plain import freeze
 
 _SCALARS = (str, int, float, bool, bytes, type(None))
 _READS_BY_NAME = frozenset({"eval", "exec", "globals", "get_ipython", "__import__", "import_module"})
-_LARGEST_ELEMENT = 64 * 1024
+_SHARED_GENERATORS = (("random", "_inst"), ("numpy.random.mtrand", "_rand"))
+_DOTS = ("LOAD_ATTR", "LOAD_METHOD")
 _NO_SECRETS = Masker()
 
 
@@ -38,19 +42,20 @@ def digest(value: Any, name: str) -> str:
         raise Unknowable(name) from None
 
 
+def loose_digest(value: Any) -> str:
+    """For where a value with no digest, such as a connection, should stand in nobody's way."""
+    try:
+        return digest(value, "")
+    except Unknowable:
+        return type(value).__name__
+
+
 def code_digest(function: Any) -> str:
     """Of a function's code and defaults, and of its helpers'. Data that they read is left out."""
     try:
         return _Digester({}, with_data=False).digest(function)
     except Exception:
         return "unknown"
-
-
-def plain_digest(value: Any) -> str | None:
-    """Short, and None for what is not small plain data."""
-    if type(value) is int and abs(value) < 2**63:
-        return str(value)
-    return digest(value, "an item")[:16] if freeze(value, _NO_SECRETS, _LARGEST_ELEMENT) else None
 
 
 class _Digester(pickle.Pickler):
@@ -78,7 +83,9 @@ class _Digester(pickle.Pickler):
             arguments = value.co_argcount, value.co_kwonlyargcount, value.co_flags & ~inspect.CO_NESTED
             return value.co_code, value.co_consts, value.co_names, value.co_varnames, value.co_exceptiontable, arguments
         if kind.__module__.startswith("pandas") and kind.__name__ in ("DataFrame", "Series"):
-            return _table(value)
+            return table_contents(value)
+        if any(value is getattr(sys.modules.get(module), name, None) for module, name in _SHARED_GENERATORS):
+            return "a library's own random generator"
         return self._code(value)
 
     def _apart(self, value: Any, seen: dict[int, object]) -> str:
@@ -115,17 +122,23 @@ class _Digester(pickle.Pickler):
         if _is_installed(code.co_filename):  # A library's decorator may hold a function of the user's.
             held = [each for each in closure.values() if isinstance(each, (FunctionType, *_SCALARS))]
             home = sys.modules.get(function.__globals__.get("__name__", ""))
-            return function.__qualname__, _release(home), held, getattr(function, "__wrapped__", None)
-        loaded, attributes, imported = _names(code)
+            return (
+                function.__qualname__,
+                _release(home),
+                held,
+                [vars(function).get(key) for key in ("__wrapped__", "registry")],
+            )
+        loaded, attributes, imported, whole = _names(code)
         if self._with_data and (dynamic := _READS_BY_NAME & (loaded | attributes) - {"eval"} or loaded & {"eval"}):
             raise Unknowable(f"what `{function.__name__}` reads with `{min(dynamic)}`")
         reached = closure | {
             name: function.__globals__[name] for name in sorted(loaded) if name in function.__globals__
         }
-        reached |= {name: _imported(name) for name in sorted(imported) if self._with_data}
+        reached |= {name: _imported(name) if self._with_data else _source_of(name) for name in sorted(imported)}
         defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
-        narrow = None if "getattr" in loaded else attributes
-        return code, self._tracked(defaults), [self._reached(name, each, narrow) for name, each in reached.items()]
+        reached |= {f"{function.__name__}.{key}": each for key, each in vars(function).items() if key[:2] != "__"}
+        parts = [self._reached(name, each, None if name in whole else attributes) for name, each in reached.items()]
+        return code, self._tracked(defaults), parts, [reached[name] for name in sorted(imported) if not self._with_data]
 
     def _reached(self, name: str, value: Any, attributes: frozenset[str] | None) -> Any:
         """Of a module of the user's, only what the function mentions counts."""
@@ -149,18 +162,17 @@ class _Digester(pickle.Pickler):
             or not (name.startswith("__") or name == "_abc_impl" or inspect.ismemberdescriptor(member))
         }
         code = {name: each for name, each in own.items() if callable(each) or hasattr(each, "__get__")}
-        fields = {name: field.default for name, field in vars(holder).get("__pydantic_fields__", {}).items()}
-        return getattr(holder, "__bases__", ()), (own, repr(fields)) if self._with_data else code
+        fields = {
+            name: (repr(field.default), field.default_factory)
+            for name, field in vars(holder).get("__pydantic_fields__", {}).items()
+        }
+        return getattr(holder, "__bases__", ()), (own, fields) if self._with_data else code
 
     def _tracked(self, values: list[Any]) -> list[Any]:
-        return (
-            values
-            if self._with_data
-            else [each for each in values if type(each) in (*_SCALARS, tuple) or callable(each)]
-        )
+        return [each for each in values if self._with_data or callable(each) or freeze(each, _NO_SECRETS, 4096)]
 
 
-def _table(table: Any) -> Any:
+def table_contents(table: Any) -> Any:
     """How pandas lays a table out in memory depends on its history."""
     frame = table.to_frame() if table.ndim == 1 else table
     columns = [frame.index, *(frame.iloc[:, position] for position in range(frame.shape[1]))]
@@ -186,14 +198,27 @@ def _table(table: Any) -> Any:
 
 
 @functools.lru_cache(maxsize=1024)
-def _names(code: CodeType) -> tuple[frozenset[str], frozenset[str], frozenset[str]]:
-    """The globals that the code loads, the attributes that it mentions, and the modules that it imports."""
+def _names(code: CodeType) -> tuple[frozenset[str], ...]:
+    """The globals that it loads, the attributes that it mentions, what it imports, and what it uses whole."""
     steps = [step for each in _nested(code) if each.co_names for step in dis.get_instructions(each)]
 
     def of(*operations: str) -> frozenset[str]:
         return frozenset(step.argval for step in steps if step.opname in operations)
 
-    return of("LOAD_GLOBAL", "LOAD_NAME"), of("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM"), of("IMPORT_NAME")
+    texts = (constant for each in _nested(code) for constant in each.co_consts if isinstance(constant, str))
+    in_queries = re.findall(r"@(\w+)", " ".join(texts))  # As in pandas: `table.query("mass > @limit")`.
+    whole = frozenset(
+        step.argval
+        for step, following in itertools.pairwise(steps)
+        if step.opname.startswith("LOAD_") and isinstance(step.argval, str) and following.opname not in _DOTS
+    )
+    return of("LOAD_GLOBAL", "LOAD_NAME").union(in_queries), of(*_DOTS, "IMPORT_FROM"), of("IMPORT_NAME"), whole
+
+
+def _source_of(name: str) -> bytes | None:
+    """Of a module of the user's, without importing it."""
+    found = PathFinder.find_spec(name.partition(".")[0] or "?")
+    return Path(found.origin).read_bytes() if found and found.origin and not _is_installed(found.origin) else None
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

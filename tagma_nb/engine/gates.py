@@ -12,10 +12,11 @@ from ..plugins import TaskError, TriggerBlockedError, TriggerTimeoutError
 from ..spec.durations import format_duration
 from ..spec.problems import TagmaError
 from ..store.folders import StoreError
+from .digests import loose_digest
 from .events import ApprovalRequested, ApprovalResolved
 from .job import Job
 from .recording.recorder import unrecorded
-from .rendering import preview, shorten
+from .rendering import is_table, preview, shorten
 from .state import short_id
 
 if TYPE_CHECKING:
@@ -58,6 +59,7 @@ class Gates:
         """Returns a yes. Any other decision raises the TaskError that ends the task accordingly."""
         runner, mask = self._runner, self._runner.mask
         outermost = job.execution.outermost_task(job.task)
+        values = _values(job, kind)
         request = ApprovalRequest(
             run_id=runner.id,
             task_id=outermost.id,
@@ -68,14 +70,16 @@ class Gates:
             timeout_ms=timeout * 1000,
             metadata=mask.data(dict(metadata)) if metadata else None,
             detail=_about_to_run(job) if kind == "approval" else None,
-            values=_values(job, kind),
+            values={name: shorten(mask(preview(value)), _LONGEST_SHOWN) for name, value in values.items()},
             form=form,
         )
         self.have_opened |= {outermost.id, job.task_id}
         place = f"{job.task_id} {kind} {'.'.join(map(str, job.passes))}"
-        earlier = self._in_journal(runner.recorder.open_gate, place, request)
+        in_advance = self._given_in_advance(request)
+        data = [value for value in values.values() if is_table(value) or isinstance(value, str | list | tuple | dict)]
+        subject = await job.off_loop(loose_digest, data) if data and not in_advance else ""
+        decision = self._in_journal(runner.recorder.open_gate, place, request, subject) or in_advance
         runner.emit(ApprovalRequested(runner.id, request.task_id, request))
-        decision = earlier or self._given_in_advance(request)
         decision = self._close(place, request, decision) if decision else await self._wait(job, place, request)
         await job.execution.come_back_from_gate()
 
@@ -159,7 +163,7 @@ def _about_to_run(job: Job) -> str:
     return shorten(job.runner.mask(text), _LONGEST_SHOWN)
 
 
-def _values(job: Job, kind: str) -> dict[str, str]:
+def _values(job: Job, kind: str) -> dict[str, Any]:
     """What the person is to judge. A question's own text already shows the values in it."""
     values: dict[str, Any] = {}
     with contextlib.suppress(TaskError, TagmaError):
@@ -171,8 +175,4 @@ def _values(job: Job, kind: str) -> dict[str, str]:
             values |= {name: job.scope[name] for name in job.plan.origins if name not in ("item", "tasks")}
             if job.task.index in job.execution.elements:
                 values["for each of"] = job.execution.elements[job.task.index]
-    return {
-        name: shorten(job.runner.mask(preview(value)), _LONGEST_SHOWN)
-        for name, value in values.items()
-        if not callable(value)
-    }
+    return {name: value for name, value in values.items() if not callable(value)}

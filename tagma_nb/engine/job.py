@@ -22,9 +22,9 @@ from ..store.logger import Level
 from ..store.streams import KEPT, Stream, private
 from . import capture
 from .commands import to_argv, to_display
-from .digests import plain_digest
 from .events import Conversation, TaskUpdate, now
 from .foreign import call_plugin, within
+from .glances import glance
 from .outputs import read_outputs
 from .plan import Plugin, asking
 from .rendering import shorten
@@ -46,6 +46,8 @@ _FOLLOW_SECONDS = 0.02
 class Job:
     _stem: str | None = None
     is_attempt = False
+    was_admitted = False
+    """It runs only for its lost value, so its `when` and its trigger have had their say."""
     calls: tuple[str, ...] = ()
     """The counters of `Request.call` that it has moved on."""
     recalled: TaskUpdate | None = None
@@ -63,7 +65,7 @@ class Job:
         self.state: TaskState = state if item is None else self.runner.state.step(f"{state.id}[{item}]")
         self.lap = 1 if task.loop is None else execution.scheduler.laps.count[task.loop]
         self.passes = (*execution.outer_passes, execution.passes[task.index])
-        self.elements_mark: str = execution.outer_elements + ("" if item is None else f"{plain_digest(self.element)};")
+        self.elements_mark: str = execution.outer_elements + ("" if item is None else f"{glance(self.element)};")
         """Which elements it works on. It is taken now, since a function may alter its item."""
         self.scope = Scope(self, self.plan.origins)
         self.result = Result()

@@ -32,12 +32,12 @@ async def admit(job: Job) -> None:
     """If the task is not to run after all, this gives its result an end."""
     config = job.task.config
     job.commit()
-    if config.when is not None and not await job.scope.holds(config.when, "when"):
+    if config.when is not None and not job.was_admitted and not await job.scope.holds(config.when, "when"):
         job.result.end(Status.SKIPPED, f"`when: {config.when.strip()}` is false")
         return
     if config.for_each is not None:
         job.execution.elements[job.task.index] = await _list_items(job, config.for_each)
-    if job.plan.trigger:
+    if job.plan.trigger and not job.was_admitted:
         await _wait_for_trigger(job)
     if config.for_each is not None:
         await job.execution.hooks.before_task(job)

@@ -49,6 +49,8 @@ class Result:
     caveat: str | None = None
     note: str | None = None
     output_is_lost = False
+    glance: str | None = None
+    """At a value that is not stored, from when it was made. A later task may alter the object."""
     cache_key: str | None = None
     cached_at: str | None = None
     is_from_cache = False

@@ -26,6 +26,7 @@ from . import capture, figures
 from .events import Event, Listener, RunEnd, RunError, RunStart, TaskLog, TaskUpdate
 from .execution import Execution
 from .gates import Gates
+from .glances import glance
 from .listeners import Listeners
 from .narration import introduce, narrate
 from .plan import Bound
@@ -81,6 +82,8 @@ class Runner:
         self.done.set_running_or_notify_cancel()
         self.is_abandoned = False
         self.has_cached = False
+        self.outside_as_left: dict[str, str] = {}
+        """A glance at each variable at the end, which tells the tasks' changes to it from the user's."""
         self.loop = asyncio.new_event_loop() if options.own_thread else asyncio.get_running_loop()
         self.root = Execution(self, plan, bound.outside)
         self._is_attended = options.attended
@@ -204,6 +207,8 @@ class Runner:
                 await asyncio.wait([pruning])
             if self.has_cached:
                 await in_thread(Cache(self.root.spec.workdir).prune)
+            if self.recorder.is_on:
+                self.outside_as_left = {name: glance(value) for name, value in self.root.outside.items()}
             self._flush()
             end = RunEnd(self.id, RunStatus.FAILED if self.state.reason else end.status, end.abort_reason, end.reason)
             try:

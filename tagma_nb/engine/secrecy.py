@@ -1,6 +1,6 @@
 """Finding a run's secrets before it starts."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..spec.names import python_name
@@ -10,9 +10,15 @@ from .plan import Plan
 _SHORTEST_PYTHON_KEY = 16
 
 
-def masker_for(plan: Plan, outside: Mapping[str, Any], environment: Mapping[str, str]) -> Masker:
+def masker_for(
+    plan: Plan, outside: Mapping[str, Any], environment: Mapping[str, str], namespace: Mapping[str, Any]
+) -> Masker:
     found = {*marked_as_secret(environment), *marked_as_secret(outside, _SHORTEST_PYTHON_KEY)}
+    found.update(_among_globals(namespace))
     for each in plan.with_children():
+        homes = (getattr(function.call, "__globals__", namespace) for function in each.functions.values())
+        for home in {id(home): home for home in homes if home is not namespace}.values():
+            found.update(_among_globals(home))
         found.update(marked_as_secret(each.variables, _SHORTEST_PYTHON_KEY))
         for settings in {id(task.settings): task.settings for task in each.spec.tasks}.values():
             own = {name: str(value) for name, value in (settings.env or {}).items() if not value.names}
@@ -34,3 +40,8 @@ def masker_for(plan: Plan, outside: Mapping[str, Any], environment: Mapping[str,
                     )
                 )
     return Masker(found)
+
+
+def _among_globals(names: Mapping[str, Any]) -> Iterator[str]:
+    """Any function may read these. A tokenizer's `pad_token`, such as `<pad>` or `[PAD]`, is no secret."""
+    return (each for each in marked_as_secret(dict(names), _SHORTEST_PYTHON_KEY) if each[0] not in "<[")

@@ -21,6 +21,7 @@ from .events import (
     TaskReady,
     TaskRetry,
     TaskUpdate,
+    now,
 )
 from .results import NOT_HELD, NoValue, Result
 from .status import FAILURES, UNENDED, VERBS, AbortReason, RunStatus, Status
@@ -263,11 +264,19 @@ class RunState:
         self.usage = Usage()
         self.rerun_of: str | None = None
         self.notes: tuple[str, ...] = ()
+        self.waits: list[tuple[str, datetime, datetime]] = []
+        """Each gate that has closed: its task, and from when to when it was open."""
+        self.as_of: datetime | None = None
+        """In a replay, the moment that it stands at."""
 
     @property
     def summary(self) -> Summary:
         counted = (status.value for status in Status if status not in UNENDED)
         return Summary(total=len(self.tasks), **{name: self.counts[Status(name)] for name in counted})
+
+    @property
+    def clock(self) -> datetime:
+        return self.finished_at or self.as_of or now()
 
     def apply(self, event: Event) -> None:
         if type(event) is TaskUpdate:
@@ -287,7 +296,8 @@ class RunState:
             self.gates[event.request.id] = event.request
             self.ready.pop(event.task_id, None)
         elif type(event) is ApprovalResolved:
-            self.gates.pop(event.request_id, None)
+            if request := self.gates.pop(event.request_id, None):
+                self.waits.append((request.task_id, request.created_at, max(event.at, request.created_at)))
         elif type(event) is RunStart:
             self.started_at, self.rerun_of, self.notes, self.usage = event.at, event.rerun_of, event.notes, event.spent
             for update in event.tasks:

@@ -5,14 +5,20 @@ import sys
 from types import FrameType
 from typing import Any
 
+from IPython.core.completer import CompletionContext, SimpleCompletion, SimpleMatcherResult, context_matcher
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
-
-from ..cli.parser import cell_parser
 
 _PROMPT = re.compile(r"\s*(>>>|\.\.\.|In \[)")
 _CELL_CALL = "get_ipython().run_cell_magic('tagma', "
 _AWAITED_CALL = "await get_ipython().magics_manager.registry['TagmaMagics'].run_on_loop("
+
+
+def _documentation() -> str:
+    from ..cli.help import explain
+    from ..cli.parser import cell_parser
+
+    return f"{cell_parser().format_help()}\n{explain(None)}\n`%tagma --help` lists the commands of the line magic."
 
 
 @magics_class
@@ -24,12 +30,25 @@ class TagmaMagics(Magics):
 
         return run_blocking(self.shell, line, cell)
 
-    tagma.__doc__ = cell_parser().format_help() + "\n`%tagma --help` lists the commands of the line magic."
+    tagma.__doc__ = "Run a pipeline, or inspect runs. `%tagma help` explains the language."
+    vars(tagma)["getdoc"] = _documentation  # IPython asks for this when the user types `%%tagma?`.
 
     async def run_on_loop(self, line: str, cell: str) -> None:
         from .magic import run_on_loop
 
         await run_on_loop(self.shell, line, cell)
+
+    @context_matcher(identifier="tagma", priority=100)  # type: ignore[untyped-decorator]
+    def complete(self, context: CompletionContext) -> SimpleMatcherResult:
+        lines = context.full_text.split("\n")
+        if not re.match(r"(\s*#.*\n|\s*\n)*%%tagma\s", context.full_text):
+            return {"completions": []}
+        from .completion import complete
+
+        before = "\n".join([*lines[: context.cursor_line], lines[context.cursor_line][: context.cursor_position]])
+        word, offers = complete(before, context.full_text, self.shell.user_ns if self.shell else {})
+        completions = [SimpleCompletion(offer.text, type=offer.kind) for offer in offers]
+        return {"completions": completions, "suppress": True, "matched_fragment": word, "ordered": True}
 
     def tidy_cell(self, lines: list[str]) -> list[str]:
         """Let comments and blank lines stand above `%%tagma`. Moved below it, they keep every line's number."""
@@ -53,6 +72,7 @@ def load(shell: InteractiveShell) -> None:
         return
     magics = TagmaMagics(shell)
     shell.register_magics(magics)
+    shell.Completer.custom_matchers.append(magics.complete)
     shell.input_transformers_cleanup.insert(0, magics.tidy_cell)
     shell.input_transformers_post.append(magics.await_cell)
 

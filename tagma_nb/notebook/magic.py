@@ -163,18 +163,23 @@ def _read(shell: Any, line: str, cell: str | None) -> _Request | None:
     except HelpWanted as wanted:
         print(wanted)
         return None
+    kernel = getattr(shell, "kernel", None)
+    if not (kernel and someone_can_click(kernel)):
+        arguments.step = False  # Nobody could press Next.
     if cell is None:
-        if arguments.command in commands.STARTING:
+        shown = commands.to_show(arguments, variables)
+        if shown is None:
             return _Request(
                 shell, commands.STARTING[arguments.command](arguments, variables), arguments, f"%tagma {line}"
             )
-        shown = commands.SHOWING[arguments.command](arguments, variables)
         print(shown) if isinstance(shown, str) else display(shown)
         return None
     pipeline = from_source(Source(cell, first_line=2), arguments.workdir, arguments.name)
-    kernel = getattr(shell, "kernel", None)
     known_as = arguments.name or f"cell {(kernel and cell_id(kernel)) or pipeline.spec.tasks[0].id}"
     sequels.cells[pipeline.workdir, known_as] = pipeline.spec
+    if arguments.dry_run:
+        display(commands.dry_run(pipeline, arguments, variables))
+        return None
     if arguments.define:
         _define(pipeline, arguments, variables)
         return None

@@ -7,11 +7,16 @@ from concurrent.futures import Future
 
 from IPython.display import DisplayHandle
 
+from ..api.advice import without_buttons
 from ..api.run import Run
+from ..engine.events import ApprovalRequested, ApprovalResolved, Event, TaskReady
+from ..engine.status import RunStatus
 from ..views.layout import Layout
-from ..views.static import MOST_DRAWN, run_bundle
+from ..views.static import MOST_DRAWN, page, run_bundle
+from ..views.values import sentence
 
 _LAYOUT_PATIENCE = 3.0
+_WIDGET_PATIENCE = 4.0
 
 
 class RunOutput:
@@ -20,6 +25,7 @@ class RunOutput:
         self._handle = DisplayHandle()
         self._layout = Layout(run.spec) if is_live or len(run.spec.tasks) <= MOST_DRAWN else None
         self._widget = None
+        self._hint: DisplayHandle | None = None
         self._context = contextvars.copy_context()  # The kernel keeps in it which cell output belongs to.
         self.is_final: Future[None] = Future()
         """Done once the static view is in place."""
@@ -30,10 +36,32 @@ class RunOutput:
 
             self._widget = RunWidget(run.runner, self._layout)
             bundle = self._widget._repr_mimebundle_()[0] | bundle  # type: ignore[index]
+            run.runner.watchers.append(self._note)
         self._handle.display(bundle, raw=True)
         run.runner.done.add_done_callback(
             lambda _: threading.Thread(target=self._finish, name="tagma-view", daemon=True).start()
         )
+
+    def _note(self, event: Event) -> None:
+        if type(event) in (ApprovalRequested, ApprovalResolved, TaskReady) and self._is_unseen():
+            self._run.runner.loop.call_later(0 if self._hint else _WIDGET_PATIENCE, self._show_hint)
+
+    def _is_unseen(self) -> bool:
+        return self._hint is not None or not (self._widget and self._widget.is_seen)
+
+    def _show_hint(self) -> None:
+        """A widget that has not loaded cannot say so itself."""
+        is_wanted = self._widget and not self._widget.is_seen and self._run.status is RunStatus.RUNNING
+        lines = without_buttons(self._run) if is_wanted else []
+        html = (
+            page(f'<div class="tg-cause" data-look="gate">{"<br>".join(map(sentence, lines))}</div>') if lines else ""
+        )
+        bundle = {"text/html": html, "text/plain": "\n".join(lines)}
+        if self._hint:
+            self._context.copy().run(self._hint.update, bundle, raw=True)
+        elif lines:
+            self._hint = DisplayHandle()
+            self._context.copy().run(self._hint.display, bundle, raw=True)
 
     def _finish(self) -> None:
         layout = self._layout if len(self._run.spec.tasks) <= MOST_DRAWN else None
@@ -44,7 +72,9 @@ class RunOutput:
                 self._layout.give_up()
             is_whole = not layout or layout.result.done()
             self._show_static()
-            if self._widget:
+            if self._hint:
+                self._show_hint()
+            if self._widget and len(self._widget.pages) < 2:  # A reloaded page misses the update, and would be blank.
                 self._widget.close()
             if layout and not is_whole:
                 layout.result.add_done_callback(lambda _: self._show_static())

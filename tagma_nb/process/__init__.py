@@ -1,15 +1,17 @@
 """The one way to start, read and end a child process. All that differs between platforms is in this package."""
 
 from .child import Family, StartError, explain_exit
-from .system import child_environment, shell_argv, wait_for_input
+from .system import GET_A_SHELL, child_environment, posix_shell, shell_argv, wait_for_input
 from .threads import in_thread, settle, wait_out
 
 __all__ = [
+    "GET_A_SHELL",
     "Family",
     "StartError",
     "child_environment",
     "explain_exit",
     "in_thread",
+    "posix_shell",
     "settle",
     "shell_argv",
     "wait_for_input",

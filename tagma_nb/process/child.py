@@ -5,13 +5,12 @@ import errno
 import itertools
 import os
 import secrets
-import shutil
 import signal
 import subprocess
-import sys
 from collections.abc import Mapping, Sequence
 
 from .guardian import guardian
+from .system import as_started
 from .threads import in_thread, settle, wait_out
 from .tree import MARK, end_tree
 
@@ -117,12 +116,10 @@ class Family:
 def _start(
     argv: Sequence[str], cwd: str, env: Mapping[str, str], stdin: int, stdout: int, stderr: int
 ) -> "subprocess.Popen[bytes]":
-    if sys.platform == "win32":  # There, the search would use our own PATH.
-        argv = [shutil.which(argv[0], path=env.get("PATH")) or argv[0], *argv[1:]]
     try:
         # A session of its own keeps the kernel's interrupt from reaching it, and it from reading our terminal.
         return subprocess.Popen(
-            argv, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True
+            as_started(argv, env), cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True
         )
     except OSError as error:
         if error.filename == cwd:

@@ -1,17 +1,47 @@
 """The shell, the environment and the terminal, on each platform."""
 
 import os
+import re
 import select
+import shutil
 import sys
 import sysconfig
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import IO
 
 WINDOWS = sys.platform == "win32"
+GET_A_SHELL = "Install Git for Windows, whose `sh` is then used; or write the command as `{argv: [...]}`"
+_CMD_FLAGS = ["/d", "/s", "/c"]
+
+
+def posix_shell(environment: Mapping[str, str]) -> str | None:
+    """On Windows there is one only if Git for Windows, or the like, has brought it."""
+    if chosen := environment.get("PIPELINE_SHELL") or ("" if WINDOWS else "/bin/sh"):
+        return chosen
+    git = shutil.which("git", path=environment.get("PATH"))
+    beside_git = [str(Path(git).parents[1] / "bin")] if git else []
+    return shutil.which("sh", path=os.pathsep.join([environment.get("PATH", ""), *beside_git]))
 
 
 def shell_argv(script: str, environment: Mapping[str, str]) -> list[str]:
-    return [environment.get("PIPELINE_SHELL") or ("sh" if WINDOWS else "/bin/sh"), "-c", script]
+    if shell := posix_shell(environment):
+        return [shell, "-c", script]
+    return [environment.get("COMSPEC", "cmd.exe"), *_CMD_FLAGS, script.strip()]
+
+
+def as_started(argv: Sequence[str], environment: Mapping[str, str]) -> Sequence[str] | str:
+    """What to hand to the system. Raises ValueError for what Windows would misread."""
+    if not WINDOWS:
+        return argv
+    if list(argv[1:4]) == _CMD_FLAGS:
+        if "\n" in argv[4]:
+            raise ValueError(f"cmd.exe would run only the first of several lines. {GET_A_SHELL}")
+        return f'"{argv[0]}" {" ".join(_CMD_FLAGS)} "{argv[4]}"'  # It does not follow the usual rules of quoting.
+    program = shutil.which(argv[0], path=environment.get("PATH")) or argv[0]  # Windows would search our own PATH.
+    if program.lower().endswith((".bat", ".cmd")) and re.search(r"[&|<>^%\r\n]", "".join(argv[1:])):
+        raise ValueError("it is a batch file, which would run a part of these arguments as a command")
+    return [program, *argv[1:]]
 
 
 def child_environment() -> dict[str, str]:

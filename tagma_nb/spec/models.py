@@ -113,9 +113,18 @@ class Retry(Model):
     backoff: Duration = Field(0, description="The wait before the second attempt. It doubles each time.")
 
 
+def _glob(pattern: Template) -> Template:
+    if any("**" in part and part != "**" for part in pattern.split("/")):
+        raise ValueError(f"in `{pattern}`, `**` must be a whole part of the path, as in `data/**/*.csv`.")
+    return pattern
+
+
+Glob = Annotated[WorkdirPath, AfterValidator(_glob)]
+
+
 class CacheConfig(Model):
-    sources: Many[WorkdirPath] = Field((), description="Globs of files that the task reads. An edit to one runs it.")
-    produces: Many[WorkdirPath] = Field((), description="Globs of files that it writes. If one is altered, it runs.")
+    sources: Many[Glob] = Field((), description="Globs of files that the task reads. An edit to one runs it.")
+    produces: Many[Glob] = Field((), description="Globs of files that it writes. If one is altered, it runs.")
 
 
 def _cache_flag(value: object) -> object:

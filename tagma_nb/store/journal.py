@@ -31,6 +31,8 @@ class GateRow(NamedTuple):
     """Which gate of the run it is, in words that hold from one resume to the next."""
     request: bytes
     decision: bytes | None
+    subject: str
+    """The digest of the data that it is about, which its request shows only in part."""
 
 
 class Journal(Database):
@@ -43,7 +45,8 @@ class Journal(Database):
         );
         CREATE TABLE batches (key INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, entries BLOB NOT NULL);
         CREATE TABLE gates (
-            run_id TEXT NOT NULL, place TEXT NOT NULL, request BLOB NOT NULL, decision BLOB, UNIQUE (run_id, place)
+            run_id TEXT NOT NULL, place TEXT NOT NULL, request BLOB NOT NULL, decision BLOB,
+            subject TEXT NOT NULL, UNIQUE (run_id, place)
         )
     """
 
@@ -104,8 +107,8 @@ class Journal(Database):
         rows = self.execute("SELECT * FROM gates WHERE ?1 IS NULL OR run_id = ?1 ORDER BY rowid", run_id)
         return list(map(GateRow._make, rows))
 
-    def open_gate(self, run_id: str, place: str, request: bytes) -> None:
-        self.execute("INSERT INTO gates VALUES (?, ?, ?, NULL)", run_id, place, request)
+    def open_gate(self, run_id: str, place: str, request: bytes, subject: str) -> None:
+        self.execute("INSERT INTO gates VALUES (?, ?, ?, NULL, ?)", run_id, place, request, subject)
 
     def decide(self, gate: GateRow, decision: bytes) -> bool:
         """False means that the gate is closed or decided: the first answer wins."""
@@ -125,9 +128,10 @@ class Journal(Database):
         self.execute("DELETE FROM gates WHERE run_id = ? AND place = ?", run_id, place)
         return GateRow(*rows[0]) if rows else None
 
-    def close_gates(self, run_id: str, spared: Collection[str] = ()) -> None:
+    def close_gates(self, run_id: str, still_open: Collection[str] | None) -> None:
+        """A run that has gates `still_open` also keeps the decisions that it has not yet reached."""
         for gate in self.gates(run_id):
-            if gate.place not in spared:
+            if still_open is None or not (gate.decision or gate.place in still_open):
                 self.take_gate(run_id, gate.place)
 
     def waiting_runs(self) -> set[str]:

@@ -62,7 +62,7 @@ def head(spec: Spec, state: RunState) -> dict[str, Any]:
     return {
         "look": look,
         "status": str(LOOKS[look]),
-        "live": state.status is RunStatus.RUNNING,
+        "live": state.status is RunStatus.RUNNING and state.as_of is None,
         "tally": " · ".join(filter(None, [tally(state), usage_caption(state.usage)])),
         "counts": {status.value: count for status, count in state.counts.items() if count > 0},
         "ended": sum(count for status, count in state.counts.items() if status not in UNENDED),
@@ -76,7 +76,9 @@ def head(spec: Spec, state: RunState) -> dict[str, Any]:
 
 def cards(state: RunState, faults: Mapping[str, str]) -> list[dict[str, Any]]:
     """`faults` says, by request, what was wrong with its last answer."""
-    requests = islice(state.gates.values(), _MOST_CARDS) if state.status is RunStatus.RUNNING else ()
+    requests = (
+        islice(state.gates.values(), _MOST_CARDS) if state.status is RunStatus.RUNNING and state.as_of is None else ()
+    )
     return [card(request) | {"fault": sentence(faults.get(request.id, ""))} for request in requests]
 
 

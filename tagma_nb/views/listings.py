@@ -1,20 +1,22 @@
-"""Lists of runs and of open gates, as text and as HTML."""
+"""Lists of runs, of open gates and of a dry run's steps, as text and as HTML."""
 
 from collections.abc import Sequence
 from html import escape
 from typing import Any
 
 from ..approvals import ApprovalRequest
+from ..engine.preview import Step
 from ..engine.state import short_id
 from ..spec.durations import format_duration
 from .looks import LOOKS
 from .panel import badge
 from .plain import as_shown, one_line
 from .static import page
-from .values import table
+from .values import pre, sentence, table
 
 _HEADINGS = ["Run", "Pipeline", "Status", "Started", "Duration", "Cost", "Rerun of"]
 _NO_RUNS = "No run is stored here."
+_NOTHING_RAN = "This was a dry run: nothing has run."
 _MOST_IN_HTML = 100
 
 
@@ -30,7 +32,25 @@ def runs_html(runs: Sequence[Any]) -> str:
     for row, run in zip(rows, runs, strict=False):
         row[0], row[2] = f"<code>{row[0]}</code>", badge(run.status)
     more = f'<p class="tg-muted">… and {len(runs) - len(rows):,} older.</p>' * (len(runs) > len(rows))
-    return page(f'<div class="tg-scroll">{table(_HEADINGS, rows, "tg-tasks")}</div>{more}' if runs else _NO_RUNS)
+    return page(f'<div class="tg-scroll">{table(_HEADINGS, rows, "tg-runs")}</div>{more}' if runs else _NO_RUNS)
+
+
+def steps_text(steps: Sequence[Step]) -> str:
+    width = max((len(step.task) for step in steps), default=0)
+    indent = "\n" + " " * (width + 2)
+    lines = (
+        f"{step.task:{width}}  {as_shown(step.does).strip()}" + f"\n({step.note})" * bool(step.note) for step in steps
+    )
+    return "\n".join([*(line.replace("\n", indent) for line in lines), _NOTHING_RAN])
+
+
+def steps_html(steps: Sequence[Step]) -> str:
+    rows = [
+        [escape(step.task), step.kind, f'{pre(step.does)}<div class="tg-muted">{sentence(step.note)}</div>']
+        for step in steps[:_MOST_IN_HTML]
+    ]
+    more = f"… and {len(steps) - len(rows):,} more. " * (len(steps) > len(rows))
+    return page(f'{table(["Task", "Kind", "Would run"], rows, "tg-tasks")}<p class="tg-muted">{more}{_NOTHING_RAN}</p>')
 
 
 def inbox_text(requests: Sequence[ApprovalRequest], how: str) -> str:

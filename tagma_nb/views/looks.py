@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from ..engine.events import now
 from ..engine.state import RunState, TaskState
 from ..engine.status import FAILURES, RunStatus, Status
 from ..plugins import Usage
@@ -106,4 +105,4 @@ def tally(state: RunState) -> str:
 
 
 def elapsed(state: RunState) -> float:
-    return ((state.finished_at or now()) - state.started_at).total_seconds() if state.started_at else 0.0
+    return (state.clock - state.started_at).total_seconds() if state.started_at else 0.0

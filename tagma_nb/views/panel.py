@@ -9,7 +9,7 @@ from ..engine.status import Status
 from ..spec.resolved import Task
 from .looks import LOOKS, caption, usage_caption
 from .plain import as_shown, one_line
-from .values import display_html, markdown, pre, sentence, table, value_html
+from .values import display_html, is_figure, markdown, pre, sentence, table, value_html
 
 _HEADINGS = {"command": "Command", "prompt": "Prompt", "python": "Function", "ask": "Question", "uses": "Pipeline"}
 
@@ -81,9 +81,15 @@ def _facts(task: TaskState, definition: Task | None, limit: int) -> Iterator[tup
     if update.normalized_output:
         is_scripted = update.resolved_driver == "scripted"
         yield "Answer (scripted)" if is_scripted else "Answer", markdown(update.normalized_output[: 2 * limit])
-    elif has_object(task) and not (isinstance(task.value, dict) and task.value.keys() == task.outputs.keys()):
+    elif has_object(task) and not _is_shown_elsewhere(task):
         yield "Value", value_html(task.value, mask)
     if task.displays:
         yield "Shown", "".join(map(display_html, task.displays))
     if usage := update.usage and usage_caption(update.usage):
         yield "Usage", f"<div>{escape(usage)}</div>"
+
+
+def _is_shown_elsewhere(task: TaskState) -> bool:
+    """The value is just its outputs, or a figure, and its open figures are among what it showed."""
+    value = task.value
+    return value.keys() == task.outputs.keys() if isinstance(value, dict) else bool(task.displays) and is_figure(value)

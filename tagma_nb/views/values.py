@@ -57,11 +57,16 @@ def value_html(value: Any, mask: Masker) -> str:
     try:
         if is_table(value):
             return _table_html(value, mask)
-        if hasattr(figure := getattr(value, "figure", value), "savefig"):
-            return display_html(figure_bundle(figure))
+        if is_figure(value):
+            return display_html(figure_bundle(value.figure))
         return pre(shorten(mask(value[: 2 * _LONGEST_TEXT] if isinstance(value, str) else _repr(value)), _LONGEST_TEXT))
     except Exception:  # It is the user's object, and may raise anything.
         return pre(type(value).__name__)
+
+
+def is_figure(value: object) -> bool:
+    """A matplotlib figure, or something that is drawn on one."""
+    return type(value).__module__.startswith(("matplotlib", "seaborn")) and hasattr(value, "figure")
 
 
 def display_html(bundle: Mapping[str, Any]) -> str:

@@ -46,6 +46,12 @@ EDITS = {
     "table of functions": "T = {'a': lambda: %d}\ndef f(): return T['a']()",
     "array": "import numpy as np\nA = np.zeros(5000); A[2500] = %d\ndef f(): return A.sum()",
     "table": "import pandas as pd\nT = pd.DataFrame({'a': ['x'] * 99, 'b': 0}); T.loc[50, 'b'] = %d\ndef f(): return T",
+    "pandas query": "import pandas as pd\nlimit = %d\ndef f(): return len(pd.DataFrame({'x': [2]}).query('x > @limit'))",
+    "default factory": "import pydantic\nclass A(pydantic.BaseModel):\n n: list = pydantic.Field(default_factory=lambda: [%d])\ndef f(): return A().n",
+    "dispatch": "import functools\n@functools.singledispatch\ndef g(x): pass\n@g.register\ndef _(x: int): return %d\ndef f(): return g(1)",
+    "attribute of a function": "def g(): pass\ng.k = %d\ndef f(): return g.k",
+    "module handed on": "import types\nc = types.ModuleType('c'); c.__file__ = 'c.py'; c.K = %d\ndef g(m): return m.K\ndef f(): return g(c)",
+    "shared generators": "from random import random\nfrom numpy.random import rand\nrandom(); rand()\ndef f(): return %d or random() + rand()",
     "parameter": "n = %d\ndef f(n): return n",
 }
 
@@ -65,7 +71,11 @@ def test_another_process_reuses_it_until_a_module_is_edited(tmp_path, use):
     (tmp_path / "steps.py").write_text(f"WORDS = {{'a', 'b', 'c', 'd'}}\n{use} + len(WORDS)")
     (tmp_path / "p.yaml").write_text("tasks: [{id: f, python: 'steps:f', cache: true}]")
     said = []
-    for helper in ("def g(): return 1", "def g(): return 1\ndef other(): pass", "def g(): return 222"):
+    for helper in (
+        "def g(): return 1",
+        "def g(): return 1" + "\ndef other(): pass" * use.startswith("import"),
+        "def g(): return 222",
+    ):
         (tmp_path / "helpers.py").write_text(helper)
         said.append(
             subprocess.run(
@@ -80,6 +90,7 @@ def test_another_process_reuses_it_until_a_module_is_edited(tmp_path, use):
     [
         ("import threading\nlock = threading.Lock()\ndef f(): return lock.locked()", "`lock`, a lock"),
         ("x = 1\ndef f(): return globals()['x']", "`globals`"),
+        ("def f(tasks): return 1", "`tasks`"),
         ("def f(): return (n for n in 'a')", "cannot be pickled"),
     ],
 )
@@ -182,3 +193,7 @@ def test_a_damaged_entry_is_a_miss_and_the_cache_is_bounded(note, tmp_path, monk
         note(f"def f(): return bytes(100_000 + {number})")
     assert sum(file.stat().st_size for file in (tmp_path / ".tagma/cache/v1").iterdir()) < 250_000
     assert note("def f(): return bytes(100_000 + 4)") == "reused from the cache"
+
+
+def test_a_bad_glob_is_refused_at_load(refusal):
+    assert "data/**/*.csv" in str(refusal("tasks: [{id: a, command: echo, cache: {produces: 'data/**.csv'}}]"))

@@ -139,3 +139,19 @@ def test_terminal_ipython(tmp_path):
         text=True,
     )
     assert done.returncode == 0 and "✓ a  success" in done.stdout and "hello" in done.stdout
+
+
+def test_where_the_widget_does_not_load_the_cell_says_how_else_to_answer(kernel):
+    cell = kernel.send("%%tagma\ntasks: [{id: ship, command: echo, trigger: manual}]")
+    kernel.until(lambda: len(kernel.of(cell, "display_data")) == 2)
+    command = kernel.shown(cell)["text/plain"].split("`")[1].split()
+    assert subprocess.run([sys.executable, "-m", "tagma_nb", *command[1:]], cwd=kernel.folder).returncode == 0
+    assert (kernel.finish(cell)["status"], kernel.shown(cell)["text/plain"]) == ("ok", "")
+
+
+def test_step_does_not_hang_where_nobody_can_click_and_a_dry_run_runs_nothing(kernel):
+    kernel.run("%%tagma --step\ntasks: [{id: a, command: echo}]", attended=False)
+    kernel.finish(
+        cell := kernel.send("%%tagma --dry-run --input x=5\ntasks: [{id: a, command: 'touch dry{{inputs.x}}'}]")
+    )
+    assert ("touch dry5" in kernel.shown(cell)["text/html"], (kernel.folder / "dry5").exists()) == (True, False)

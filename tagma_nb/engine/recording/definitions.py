@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 from ...plugins import TaskError
+from ...plugins.modules import importable
 from ...spec.load import load_spec
 from ...spec.models import Settings, TaskConfig
 from ...spec.problems import listing
@@ -16,9 +17,10 @@ from ...store.masking import Masker
 from ...store.plain import freeze, thaw
 from ..digests import code_digest
 from ..functions import Function
+from ..glances import glance
 from ..plan import Plan
 from ..rendering import describe
-from .entries import Definition, Signature
+from .entries import Definition, Signature, Stored
 
 LARGEST_VARIABLE = 1024**2
 _LARGEST_PIPELINE = 2**31
@@ -35,9 +37,8 @@ class Change(NamedTuple):
 class Absent:
     """Stands for a function or an object of a notebook that is not here. That is no obstacle while nothing needs it."""
 
-    def __init__(self, name: str, signature: Signature | None = None) -> None:
+    def __init__(self, name: str, signature: Signature) -> None:
         self.name = name
-        signature = signature or Signature("")
         self.code = signature.code
         self.__signature__ = inspect.Signature(
             [Parameter(each, Parameter.KEYWORD_ONLY) for each in signature.required]
@@ -52,9 +53,8 @@ def stand_ins(definitions: Sequence[Definition]) -> dict[str, Any]:
     """For each name that a run took from its notebook, the stored value or else an `Absent`."""
     names: dict[str, Any] = {}
     for definition in definitions:
-        names |= {
-            name: Absent(name) if frozen is None else thaw(frozen) for name, frozen in definition.variables.items()
-        }
+        for name, stored in definition.variables.items():
+            names[name] = thaw(stored.frozen) if stored.frozen else Absent(name, Signature(stored.glance or ""))
         names |= {name: Absent(name, own) for name, own in definition.functions.items() if name.isidentifier()}
     return names
 
@@ -62,7 +62,8 @@ def stand_ins(definitions: Sequence[Definition]) -> dict[str, Any]:
 def define(plan: Plan, mask: Masker) -> list[Definition]:
     """The pipeline first, then those that it uses."""
     plans = plan.with_children()
-    return [_definition(each, plans, mask) for each in plans]
+    with importable(plan.spec.workdir):
+        return [_definition(each, plans, mask) for each in plans]
 
 
 def stored_spec(definition: Definition, workdir: Path) -> Spec:
@@ -94,16 +95,25 @@ def changes(plan: Plan, now: Definition, before: Definition, altered: Collection
     return found
 
 
-def differing(now: Mapping[str, bytes | None], before: Mapping[str, bytes | None]) -> set[str]:
+def store(value: Any, mask: Masker, limit: int) -> Stored:
+    if isinstance(value, Absent):
+        return Stored(glance=value.code or None)
+    if frozen := freeze(value, mask, limit):
+        return Stored(frozen)
+    is_secret = freeze(value, Masker(), limit)
+    return Stored(glance=None if is_secret else code_digest(value) if callable(value) else glance(value))
+
+
+def differing(now: Mapping[str, Stored], before: Mapping[str, Stored]) -> set[str]:
     """Equal values may be frozen to other bytes: a set's order differs between processes."""
 
-    def differ(one: bytes | None, other: bytes | None) -> bool:
-        if one is None or other is None or one == other:
+    def differ(one: Stored, other: Stored) -> bool:
+        if one.frozen is None or other.frozen is None or one == other:
             return one != other
-        first, second = thaw(one), thaw(other)
+        first, second = thaw(one.frozen), thaw(other.frozen)
         return type(first) is not type(second) or first != second
 
-    return {name for name, frozen in now.items() if name not in before or differ(frozen, before[name])}
+    return {name for name, stored in now.items() if name not in before or differ(stored, before[name])}
 
 
 def _definition(plan: Plan, plans: list[Plan], mask: Masker) -> Definition:
@@ -114,7 +124,7 @@ def _definition(plan: Plan, plans: list[Plan], mask: Masker) -> Definition:
         raw=whole or freeze(_scrubbed(spec.raw, mask), Masker(), _LARGEST_PIPELINE) or b"",
         is_whole=whole is not None,
         functions={ref: _signature(function) for ref, function in plan.functions.items()},
-        variables={name: freeze(value, mask, LARGEST_VARIABLE) for name, value in plan.variables.items()},
+        variables={name: store(value, mask, LARGEST_VARIABLE) for name, value in plan.variables.items()},
         children={
             task.id: plans.index(bound.child) for task, bound in zip(spec.tasks, plan.tasks, strict=True) if bound.child
         },

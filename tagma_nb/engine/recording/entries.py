@@ -60,6 +60,13 @@ class Kept(Struct, omit_defaults=True, tag="kept", tag_field="type", gc=False):
         return Place(self.update.task_id, self.passes)
 
 
+class Stored(Struct, omit_defaults=True):
+    """An input or a variable: frozen if it can be, or else glanced at. A secret is neither."""
+
+    frozen: bytes | None = None
+    glance: str | None = None
+
+
 class Signature(Struct, omit_defaults=True):
     code: str
     """The digest of a function's code."""
@@ -75,7 +82,7 @@ class Definition(Struct, omit_defaults=True):
     is_whole: bool = True
     """If not, secrets or objects were left out of `raw`."""
     functions: dict[str, Signature] = {}
-    variables: dict[str, bytes | None] = {}
+    variables: dict[str, Stored] = {}
     children: dict[str, int] = {}
     """For each `uses` task, the index of its pipeline among the definitions."""
 
@@ -87,7 +94,7 @@ class Opening(Struct, omit_defaults=True, tag="opening", tag_field="type"):
     definitions: list[Definition]
     file: str | None = None
     cell: str | None = None
-    inputs: dict[str, bytes | None] = {}
+    inputs: dict[str, Stored] = {}
     approved: list[str] = []
     answers: dict[str, bytes | None] = {}
     only: list[str] = []

@@ -4,6 +4,8 @@ import contextlib
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
 
 import msgspec
 
@@ -31,14 +33,20 @@ class History:
     decisions: list[ApprovalResolved] = field(default_factory=list)
 
     def state(self, spec: Spec) -> RunState:
-        state = RunState(self.row.id, (task.id for task in spec.tasks), Masker())
-        results = {(each.update.task_id, each.update.finished_at): each for each in self.results}
-        for event in self._to_the_end():
+        """As the run now stands."""
+        return self.fold(RunState(self.row.id, (task.id for task in spec.tasks), Masker()), self.to_the_end())
+
+    def fold(self, state: RunState, events: Iterable[Event]) -> RunState:
+        for event in events:
             if isinstance(event, TaskUpdate):
-                kept = results.get((event.task_id, event.finished_at))
+                kept = self._by_ending.get((event.task_id, event.finished_at))
                 state.step(event.task_id).result = restored(kept) if kept else None
             state.apply(event)
         return state
+
+    @cached_property
+    def _by_ending(self) -> dict[tuple[str, datetime | None], Kept]:
+        return {(each.update.task_id, each.update.finished_at): each for each in self.results}
 
     @property
     def spent(self) -> Usage:
@@ -49,7 +57,7 @@ class History:
                 spent += update.usage
         return spent
 
-    def _to_the_end(self) -> Iterator[Event]:
+    def to_the_end(self) -> Iterator[Event]:
         yield from self.events
         if self.row.status != "running" and not (self.events and isinstance(self.events[-1], RunEnd)):
             at = max(filter(None, [self.opening.at, *map(moment_of, self.events)]))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from ..events import TaskRetry, TaskUpdate
+from ..glances import glance
 from ..instructions import Ending
 from ..status import Status
 from .entries import Kept, Place
@@ -38,6 +39,7 @@ class Ledger:
         if past.stands and not past.is_lost and not past.kept.was_passed_over and _is_same_item(job, past):
             self._recorded[place] = self.memo.pop(place)
             return replay(job, past)
+        job.was_admitted = past.is_lost
         if job.item is None and job.task.config.for_each is not None:
             self.memo |= past.parts
         elif not job.is_attempt:
@@ -65,7 +67,7 @@ class Ledger:
         if past is None:
             return ending
         job.result.recorded_at, ending = past.result.finished_at, recorded_ending(job, past)
-        job.result.route = ending.route
+        job.result.route, job.result.glance = ending.route, glance(job.result.held)
         return ending
 
     def publish(self, job: "Job", update: TaskUpdate) -> None:

@@ -11,6 +11,7 @@ from ...plugins import Usage
 from ...spec.graph import reach
 from ...spec.names import Origin
 from ...spec.resolved import Task
+from ..glances import glance
 from ..plan import Plan
 from ..results import IN_STDOUT, NOT_HELD, Result
 from ..state import short_id
@@ -264,6 +265,7 @@ def lend_objects(result: Result, live: Result) -> None:
     """Fill in, from the same result in memory, what the journal could not hold."""
     if result.output_is_lost and not live.output_is_lost and live.held is IN_STDOUT:
         result.stdout, result.stderr, result.output_is_lost, result.held = live.stdout, live.stderr, False, IN_STDOUT
-    elif result.held is NOT_HELD and live.held is not IN_STDOUT:
-        result.held = live.held
-    result.outputs, result.displays = {**live.outputs, **result.outputs}, live.displays
+    elif live.glance and live.held is not NOT_HELD and live.glance == glance(live.held):
+        result.held = live.held if result.held is NOT_HELD else result.held
+        result.outputs, result.glance = {**live.outputs, **result.outputs}, live.glance
+    result.displays = live.displays

@@ -13,6 +13,7 @@ from ...store.journal import GateRow, Journal
 from ...store.plain import freeze
 from ...store.streams import KEPT
 from ..events import RunEnd, TaskUpdate
+from ..glances import glance
 from ..results import IN_STDOUT
 from ..state import RunState
 from ..status import RunStatus, Status
@@ -78,7 +79,7 @@ class Recorder:
                 with journal.transaction():
                     journal.append(self._key, encode([*self.pending, end]))
                     self._account(end.status)
-                    journal.close_gates(end.run_id, self._open_gates if end.status is RunStatus.SUSPENDED else ())
+                    journal.close_gates(end.run_id, self._open_gates if end.status is RunStatus.SUSPENDED else None)
             finally:
                 self.close()
 
@@ -87,15 +88,15 @@ class Recorder:
             self._journal.close()
         self._journal, self.pending = None, []
 
-    def open_gate(self, place: str, request: ApprovalRequest) -> Decision | None:
+    def open_gate(self, place: str, request: ApprovalRequest, subject: str) -> Decision | None:
         """Put a gate in the inbox; or give the decision that was made on it while the run was not going."""
         if not self._journal:
             return None
         with self._journal.transaction():
             earlier = self._journal.take_gate(self._state.run_id, place)
-            decision = earlier and _decided_meanwhile(earlier, request)
+            decision = _decided_meanwhile(earlier, request) if earlier and earlier.subject == subject else None
             if decision is None:
-                self._journal.open_gate(self._state.run_id, place, encode(request))
+                self._journal.open_gate(self._state.run_id, place, encode(request), subject)
                 self._open_gates.add(place)
         return decision
 
@@ -138,6 +139,8 @@ def keep(job: "Job", update: TaskUpdate) -> Kept:
         kept.value_is_output = result.held is IN_STDOUT
         kept.cache_key, kept.cached_at = result.cache_key, result.cached_at
         kept.value = None if kept.value_is_output else freeze(result.held, mask)
+        if kept.value is None and not kept.value_is_output:
+            result.glance = glance(result.held)
         if result.outputs:
             kept.outputs = {name: frozen for name, value in result.outputs.items() if (frozen := freeze(value, mask))}
     return kept

@@ -20,11 +20,15 @@ class View {
     this.table = new Table(this.tasks, select);
     this.panel = new Panel(send, () => select(null));
     this.cards = new Cards(send);
-    this.pages = { Graph: this.graph, Table: this.table };
+    const pick = (event) => event.target.closest("[data-task]") && select(+event.target.closest("[data-task]").dataset.task);
+    this.timeline = { root: element("div", { className: "tg-times", onclick: pick }) };
+    this.replay = outline.events === undefined ? null : new Replay(send, outline.events);
+    this.pages = { Graph: this.graph, Table: this.table, Timeline: this.timeline };
     this.root = element(
       "div",
       // The attribute keeps the notebook's own shortcuts from taking our keys.
       { className: "tg tg-live", "data-lm-suppress-shortcuts": "true" },
+      this.replay?.root, // First, so that nothing which comes and goes above it can move it during a drag.
       this.makeHead(outline.name),
       (this.bar = element("div", { className: "tg-progress", role: "progressbar", "aria-label": "Tasks ended" })),
       (this.cause = element("div", { className: "tg-cause", "data-look": "failed", hidden: true })),
@@ -80,6 +84,8 @@ class View {
     this.tabs.forEach((tab) => tab.setAttribute("aria-pressed", tab.textContent === name));
     this.zoom.hidden = name !== "Graph";
     this.filter.hidden = name !== "Table";
+    this.search.hidden = name === "Timeline";
+    if ((name === "Timeline") !== Boolean(this.wantsTimeline)) this.send({ do: "timeline", on: (this.wantsTimeline = name === "Timeline") });
     this.narrow();
   }
 
@@ -98,14 +104,16 @@ class View {
     this.panel.select(index);
   }
 
-  update({ rows, head, cards, panel, elapsed }) {
+  update({ rows, head, cards, panel, timeline, position, elapsed }) {
     for (const [index, look, caption, seconds, reason] of rows ?? []) {
       this.graph.paint(Object.assign(this.tasks[index], { look, caption, seconds, reason }));
     }
     if (rows) this.table.draw();
-    if (rows && !this.userHasChosen) this.followAgent(rows);
+    if (rows && !this.userHasChosen && !this.replay) this.followAgent(rows);
     if (head) this.showHead(head);
     if (cards) this.cards.show(cards);
+    if (timeline) setRendered(this.timeline.root, timeline);
+    if (position) this.replay.show(position);
     this.panel.show(panel);
     this.began = performance.now() / 1000 - elapsed;
     this.elapsed = elapsed;
@@ -146,6 +154,7 @@ class View {
 
   close() {
     clearInterval(this.ticker);
+    this.replay?.pause();
     this.graph.resizes.disconnect();
   }
 }
@@ -162,7 +171,7 @@ export default {
     model.on("change:snapshot", restore);
     model.on("msg:custom", update);
     restore();
-    model.send({ do: "hello" });
+    model.send({ do: "hello", page: performance.timeOrigin });
     return () => {
       model.off("change:snapshot", restore);
       model.off("msg:custom", update);

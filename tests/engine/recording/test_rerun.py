@@ -4,7 +4,9 @@ import pytest
 
 from tagma_nb import PipelineError, inbox, open_run, runs
 from tagma_nb.api.launch import Setting, prepare
+from tagma_nb.api.run import in_memory
 from tagma_nb.api.sequels import Sequel, prepare_sequel
+from tagma_nb.approvals import AnswerError
 from tagma_nb.plugins import register_plugin
 from tests.support.waiting import is_alive, pids_in, until
 
@@ -148,3 +150,32 @@ def test_a_gate_expires_while_its_run_is_suspended(desk):
     run = unattended(desk, "tasks: [{id: ship, command: echo, trigger: {type: manual, timeout: 1s}}]")
     until(lambda: not inbox(desk.folder))
     assert (run.approve("ship"), resumed_unattended(desk, run)["ship"].status) == (False, "timeout")
+
+
+def test_a_gate_that_was_passed_does_not_ask_again_for_a_lost_value(desk):
+    desk.define("def a(): return object()\ndef b(a): pass")
+    run = unattended(
+        desk, "tasks: [{id: a, python: a, trigger: manual}, {id: b, python: b, depends_on: a, trigger: manual}]"
+    )
+    for gate in "ab":
+        assert run.approve(gate)
+        in_memory.clear()
+        run = resumed_unattended(desk, run)
+    assert run.success
+
+
+def test_an_approval_does_not_hold_for_a_table_that_has_changed_out_of_sight(desk):
+    desk.define("import pandas\ntable = pandas.DataFrame({'x': range(200)})\ndef ship(table): pass")
+    run = unattended(desk, "tasks: [{id: ship, python: ship, trigger: manual}]")
+    assert run.approve("ship")
+    desk.define("table.loc[100, 'x'] = -1")
+    assert resumed_unattended(desk, run).status == "suspended"
+
+
+def test_a_secret_does_not_enter_the_journal_by_way_of_the_inbox(desk, monkeypatch):
+    monkeypatch.setenv("PIN", "swordfish")
+    run = unattended(desk, "secrets: PIN\ntasks: [{id: q, ask: Which?}]")
+    with pytest.raises(AnswerError, match="secret"):
+        run.answer("q", "it is swordfish")
+    assert run.answer("q", "this", "not swordfish")
+    assert b"swordfish" not in b"".join(path.read_bytes() for path in (desk.folder / ".tagma").glob("journal*"))

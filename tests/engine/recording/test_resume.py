@@ -168,10 +168,10 @@ def test_cost_carries_over_a_resume_and_not_over_a_rerun(desk):
 def test_a_route_is_taken_as_it_was_and_its_other_branch_needs_nothing(desk):
     desk.define("import random\ndef data(): note('data'); return object()\ndef use(data): pass\ndef end(): note('end')")
     desk.broken = {"end"}
-    desk.names["choices"] = iter(["left", "right"])
+    desk.define("choices = iter(['left', 'right'])\ndef choose(): return next(choices)")
     first = desk.run("""
     tasks:
-      - {id: data, python: data, route: next(choices)}
+      - {id: data, python: data, route: choose()}
       - {id: left, command: echo, depends_on: data}
       - {id: right, python: use, depends_on: data}
       - {id: end, python: end, depends_on: [left, right], activation: any}
@@ -299,3 +299,59 @@ def test_a_run_that_is_going_cannot_be_resumed(desk):
     assert runs(desk.folder)[0].status == "running"
     run.abort()
     assert run.wait().advice()[0].startswith(f"`tagma resume {run.id} --workdir")
+
+
+@pytest.mark.parametrize("cache", ["true", "false"])
+@pytest.mark.parametrize("harm", ["a['x'] *= 100", "a.loc[0] = 5", "a.insert(0, 'y', 99)"])
+def test_an_object_that_a_later_task_altered_is_not_handed_on(desk, harm, cache):
+    desk.define(
+        f"import pandas\ndef a(): return pandas.DataFrame({{'x': range(1, 100_000)}})\ndef b(a): first = a.iloc[0, 0]; {harm}; note('b'); return first"
+    )
+    desk.broken = {"b"}
+    first = desk.run(f"tasks: [{{id: a, python: a, cache: {cache}}}, {{id: b, python: b, depends_on: a}}]")
+    desk.broken = set()
+    assert first.rerun("b")["b"].value == 1
+
+
+def test_items_inputs_and_inner_variables_that_are_not_plain_data_are_compared_too(desk):
+    desk.define(
+        "import numpy\nlisted = numpy.array([1, 2])\ndef files(): return listed\ndef each(item): note(item); return int(item)\ndef first(table): return int(table[0])"
+    )
+    desk.broken = {2}
+    fanned = desk.run("tasks: [{id: each, python: each, for_each: files()}]")
+    desk.define("listed = numpy.array([7, 8]); table = numpy.array([1])")
+    assert desk.resume(fanned)["each"].value == [7, 8]
+    (desk.folder / "inner.yaml").write_text("tasks: [{id: first, python: first}]")
+    nested = desk.run("tasks: [{id: outer, uses: inner.yaml}]")
+    given = desk.run("tasks: [{id: first, python: first}]", inputs={"table": desk.names["table"]})
+    desk.define("table = numpy.array([5])")
+    assert desk.resume(nested)["outer"].value == {"first": 5}
+    assert desk.resume(given, inputs={"table": desk.names["table"]})["first"].value == 5
+    assert desk.resume(given)["first"].reused
+
+
+def test_a_default_and_a_module_that_a_function_imports_are_its_code(desk):
+    (desk.folder / "late.py").write_text("N = 1")
+    code = "def a(columns=%r):\n import late\n return columns"
+    desk.define(code % ["x"])
+    first = desk.run("tasks: [{id: a, python: a}]")
+    assert desk.resume(first)["a"].reused
+    desk.define(code % ["y"])
+    assert desk.resume(first)["a"].value == ["y"]
+    (desk.folder / "late.py").write_text("N = 2")
+    assert not desk.resume(first)["a"].reused
+
+
+def test_a_key_that_a_function_reads_as_a_global_is_masked(desk):
+    desk.define(
+        "API_KEY = 'sk-0123456789abcdefgh'\npad_token = '<|padding|>'\ndef a(): raise ValueError(API_KEY + pad_token)"
+    )
+    assert desk.run("tasks: [{id: a, python: a}]")["a"].reason == "ValueError: ***<|padding|>"
+
+
+def test_a_list_that_tasks_append_to_is_no_change_until_its_user_alters_it(desk):
+    desk.define("seen = []\ndef a(seen): seen.append('a')\ndef b(): pass")
+    run = desk.run("tasks: [{id: a, python: a}, {id: b, python: b, depends_on: a}]").rerun("b").rerun("b")
+    assert desk.names["seen"] == ["a"]
+    desk.define("seen.append('mine')")
+    assert not run.rerun("b")["a"].reused

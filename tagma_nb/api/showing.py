@@ -1,0 +1,31 @@
+"""Putting a run on the screen."""
+
+import sys
+from typing import TYPE_CHECKING
+
+from ..engine.status import RunStatus
+from .stored import history_of
+
+if TYPE_CHECKING:
+    from .run import Run
+
+
+def show(run: "Run") -> None:
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    if not hasattr(shell, "kernel"):
+        print(run)
+        return
+    from IPython.display import display
+
+    from ..views.layout import Layout
+    from ..views.replay import ReplayWidget
+    from ..views.widget import RunWidget
+
+    is_live = run.status is RunStatus.RUNNING and run.origins
+    layout = Layout(run.spec)
+    widget = (
+        RunWidget(run.runner, layout)
+        if is_live
+        else ReplayWidget(run.spec, run.state, history_of(run.spec.workdir, run.id), layout)
+    )
+    display(widget._repr_mimebundle_()[0] | run._repr_mimebundle_(), raw=True)  # type: ignore[index]
