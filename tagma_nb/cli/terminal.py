@@ -1,6 +1,7 @@
 """The front end for a terminal."""
 
 import contextlib
+import gc
 import io
 import json
 import os
@@ -42,12 +43,15 @@ def main(argv: Sequence[str] | None) -> int:
 
 
 def _carry_out(arguments: "Namespace") -> int:
+    gc.disable()  # Imports make many objects and no garbage. Frozen, they are not walked later either, nor at exit.
     import msgspec
 
     from ..api.pipeline import Pipeline
     from ..api.run import Run
     from .commands import STARTING, to_show
 
+    gc.freeze()
+    gc.enable()
     if (shown := to_show(arguments, {})) is not None:
         if getattr(arguments, "json", False):
             shown = json.dumps(shown.to_dict() if isinstance(shown, Run) else msgspec.to_builtins(shown), indent=2)

@@ -86,6 +86,11 @@ class Execution:
     def status_of_stopped(self) -> Status:
         return Status.TIMEOUT if self.scheduler.abort_reason is AbortReason.TIMEOUT else Status.CANCELLED
 
+    @property
+    def is_alone(self) -> bool:
+        """Whether only one piece of work is in hand."""
+        return len(self._lanes) == 1
+
     def inner(self, plan: Plan, outside: Mapping[str, Any], parent: Job) -> "Execution":
         return Execution(self.runner, plan, outside, parent)
 

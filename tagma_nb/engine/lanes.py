@@ -36,6 +36,9 @@ class Lanes:
         self._deferred: list[Instruction] | None = []
         self._drained: asyncio.Future[None] | None = None
 
+    def __len__(self) -> int:
+        return len(self._lanes)
+
     @property
     def have_begun(self) -> bool:
         return self._deferred is None

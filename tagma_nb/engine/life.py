@@ -53,6 +53,8 @@ async def attempt(job: Job) -> None:
         job.scope.own_input(name)
     job.begin()
     if job.item is None:
+        if not job.execution.is_alone:
+            await asyncio.sleep(0)  # Then one commit serves all the tasks that begin in this turn.
         job.commit()
     if job.task.config.cache:
         await _through_cache(job)

@@ -1,5 +1,6 @@
 """The shell, the environment and the terminal, on each platform."""
 
+import functools
 import os
 import re
 import select
@@ -47,7 +48,7 @@ def as_started(argv: Sequence[str], environment: Mapping[str, str]) -> Sequence[
 def child_environment() -> dict[str, str]:
     """Our own environment, in which `python` and `pip` are this interpreter's and print without delay."""
     environment = dict(os.environ)
-    path = [sysconfig.get_path("scripts"), os.path.dirname(sys.executable), environment.get("PATH", os.defpath)]
+    path = [_scripts_folder(), os.path.dirname(sys.executable), environment.get("PATH", os.defpath)]
     environment["PATH"] = os.pathsep.join(dict.fromkeys(path))
     environment.setdefault("PYTHONUNBUFFERED", "1")
     if "matplotlib_inline" in environment.get("MPLBACKEND", ""):  # The kernel sets it, and it works only in a kernel.
@@ -58,3 +59,8 @@ def child_environment() -> dict[str, str]:
 def wait_for_input(stream: IO[str], seconds: float) -> bool:
     """Whether to read now. On a terminal, a reader that blocked would swallow a line meant for somebody else."""
     return WINDOWS or not stream.isatty() or bool(select.select([stream], [], [], seconds)[0])
+
+
+@functools.cache
+def _scripts_folder() -> str:
+    return sysconfig.get_path("scripts")

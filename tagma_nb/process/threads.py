@@ -10,25 +10,116 @@ import contextvars
 import os
 import queue
 import threading
+import weakref
+from collections import deque
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
 _IDLE_SECONDS = 2
-_idle: "list[queue.SimpleQueue[Any]]" = []
+_LINGER_SECONDS = 0.0005
 
 
-def in_thread(function: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":
-    """Start the call on a daemon thread, in a copy of the current context."""
-    loop = asyncio.get_running_loop()
-    future: asyncio.Future[T] = loop.create_future()
+class _Call(NamedTuple):
+    future: "asyncio.Future[Any]"
+    context: contextvars.Context
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    lingering: "list[queue.SimpleQueue[Any]]"
+    """Where its caller still waits for the outcome. Whoever pops that first decides how the outcome travels."""
+
+
+class _Workers:
+    """Waking a thread costs more than a short call. So one worker takes call after call, and before each it makes
+    sure that another is on its way for the rest: no call ever waits for one that is slow."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._calls: deque[_Call] = deque()
+        self._idle: list[queue.SimpleQueue[None]] = []
+        self._one_is_waking = False
+
+    def submit(self, call: _Call) -> None:
+        self._calls.append(call)
+        self._wake_one()
+
+    def _wake_one(self) -> None:
+        if not self._one_is_waking:
+            self._one_is_waking = True
+            try:
+                self._idle.pop().put(None)
+            except IndexError:
+                self._start_one()
+
+    def _start_one(self) -> None:
+        try:
+            threading.Thread(target=self._work, name="tagma-worker", daemon=True).start()
+        except RuntimeError:  # The system allows no more, so the calls wait for those that there are.
+            self._one_is_waking = False
+
+    def _work(self) -> None:
+        bell: queue.SimpleQueue[None] = queue.SimpleQueue()
+        while True:
+            self._one_is_waking = False
+            while self._take_one():
+                pass
+            self._idle.append(bell)
+            try:
+                bell.get(timeout=_IDLE_SECONDS)
+            except queue.Empty:
+                with contextlib.suppress(ValueError):  # Already taken from the list: it is about to ring.
+                    self._idle.remove(bell)
+                    return
+                bell.get()
+
+    def _take_one(self) -> bool:
+        try:
+            call = self._calls.popleft()
+        except IndexError:
+            return False
+        if self._calls:
+            self._wake_one()
+        _make(call)
+        return True
+
+
+_workers = _Workers()
+_outcomes: "weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _Outcomes]" = weakref.WeakKeyDictionary()
+
+
+class _Outcomes(deque[tuple["asyncio.Future[Any]", object, Exception | None]]):
+    """Those that wait for one loop, which is woken once for all of them."""
+
+    is_announced = False
+
+    def deliver(self) -> None:
+        self.is_announced = False
+        while self:
+            settle(*self.popleft())
+
+
+def in_thread(function: Callable[..., T], *arguments: Any, linger: bool = False) -> "asyncio.Future[T]":
+    """Start the call on a daemon thread, in a copy of the current context.
+
+    A caller with nothing else to do may `linger` for an instant: a short call then costs no turn of the loop.
+    """
+    future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+    call = _Call(future, contextvars.copy_context(), function, arguments, [])
+    if not linger:
+        _workers.submit(call)
+        return future
+    call.lingering.append(slot := queue.SimpleQueue())
+    _workers.submit(call)
     try:
-        inbox = _idle.pop()
-    except IndexError:
-        inbox = queue.SimpleQueue()
-        threading.Thread(target=_work, args=(inbox,), name="tagma-worker", daemon=True).start()
-    inbox.put((loop, future, contextvars.copy_context(), function, arguments))
+        settle(future, *slot.get(timeout=_LINGER_SECONDS))
+    except queue.Empty:
+        try:
+            call.lingering.pop()
+        except IndexError:
+            settle(future, *slot.get())
     return future
 
 
@@ -45,34 +136,30 @@ async def wait_out(future: "asyncio.Future[T]") -> T:
     return future.result()
 
 
-def _work(inbox: "queue.SimpleQueue[Any]") -> None:
-    while True:
-        try:
-            _call(inbox, *inbox.get(timeout=_IDLE_SECONDS))
-        except queue.Empty:
-            with contextlib.suppress(ValueError):  # Already taken from the list: a call is on its way.
-                _idle.remove(inbox)
-                return
-
-
-def _call(
-    inbox: "queue.SimpleQueue[Any]",
-    loop: asyncio.AbstractEventLoop,
-    future: "asyncio.Future[Any]",
-    context: contextvars.Context,
-    function: Callable[..., Any],
-    arguments: tuple[Any, ...],
-) -> None:
+def _make(call: _Call) -> None:
     result = error = None
     try:
-        result = context.run(function, *arguments)
+        result = call.context.run(call.function, *call.arguments)
     except Exception as raised:
         error = raised
     except BaseException as raised:  # Raised on the loop, an exit would stop it.
         error = RuntimeError(f"it raised {raised!r}")
-    _idle.append(inbox)
-    with contextlib.suppress(RuntimeError):  # The loop has closed, and nobody waits.
-        loop.call_soon_threadsafe(settle, future, result, error)
+    try:
+        call.lingering.pop().put((result, error))
+    except IndexError:
+        _hand_back(call.future, result, error)
+
+
+def _hand_back(future: "asyncio.Future[Any]", result: object, error: Exception | None) -> None:
+    loop = future.get_loop()
+    outcomes = _outcomes.setdefault(loop, _Outcomes())
+    outcomes.append((future, result, error))
+    try:
+        if not outcomes.is_announced:
+            outcomes.is_announced = True
+            loop.call_soon_threadsafe(outcomes.deliver)
+    except RuntimeError:  # The loop has closed, and nobody waits.
+        _outcomes.pop(loop, None)
 
 
 def settle(future: "asyncio.Future[Any]", result: object, error: Exception | None = None) -> None:
@@ -86,4 +173,4 @@ def settle(future: "asyncio.Future[Any]", result: object, error: Exception | Non
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_idle.clear)
+    os.register_at_fork(after_in_child=_workers.reset)

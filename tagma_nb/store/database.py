@@ -88,9 +88,9 @@ class Database:
         is_new = self._version() == 0
         if is_new:
             self.path.chmod(0o600)
+            self.execute("PRAGMA synchronous = OFF")  # There is nothing yet to lose.
         self.execute(f"PRAGMA journal_mode = {mode}")
         if is_new:
-            self.execute("PRAGMA synchronous = NORMAL")
             with self.transaction():
                 for statement in self.SCHEMA.split(";"):
                     self.execute(statement)

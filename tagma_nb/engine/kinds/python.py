@@ -83,7 +83,7 @@ async def _call_in_thread(
             has_ended.release()
 
     try:
-        return await in_thread(work)
+        return await in_thread(work, linger=job.execution.is_alone)
     except asyncio.CancelledError:
         if has_ended.locked():
             job.runner.strays[job.task_id] = has_ended
