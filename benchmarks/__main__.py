@@ -4,9 +4,15 @@ import argparse
 import os
 import platform
 
-from . import limits, stored, throughput, view
+from . import cluster, limits, stored, throughput, view
 
-BENCHMARKS = {**throughput.BENCHMARKS, **limits.BENCHMARKS, **stored.BENCHMARKS, **view.BENCHMARKS}
+BENCHMARKS = {
+    **throughput.BENCHMARKS,
+    **limits.BENCHMARKS,
+    **stored.BENCHMARKS,
+    **view.BENCHMARKS,
+    **cluster.BENCHMARKS,
+}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"some of: {', '.join(BENCHMARKS)}; by default all")

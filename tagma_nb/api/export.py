@@ -70,6 +70,8 @@ def _value(task: TaskState) -> Any:
     result = task.result
     if result and result.held is IN_STDOUT and result.stdout and result.stdout.size > SHOWN_BYTES:
         return None
+    if result and task.is_elsewhere:
+        return f"<{describe(result.held)}>"
     try:
         return _plain(task.value)
     except (NoValue, OutputGone):

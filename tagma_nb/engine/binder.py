@@ -49,7 +49,7 @@ class Binder:
                 task.kind == "command"
                 and config.model_fields_set <= _PLAIN_KEYS
                 and "{{" not in task.text
-                and not (task.settings.env or task.settings.cwd or task.settings.secrets)
+                and not (task.settings.env or task.settings.cwd or task.settings.secrets or task.settings.executor)
             )
             self.plan.tasks.append(self._bind_task(task) if self.plan.wants(task) and not is_plain else plain)
 
@@ -86,7 +86,11 @@ class Binder:
             written = {task.kind: getattr(config, task.kind), "env": settings.env, "cwd": settings.cwd}
             for key, value in written.items():
                 self._bind_texts(task, (*task.where, key), referring_texts(value), origins)
-        if config.model_fields_set <= _PLAIN_KEYS and task.kind != "prompt" and not settings.secrets:
+        if (
+            config.model_fields_set <= _PLAIN_KEYS
+            and task.kind != "prompt"
+            and not (settings.secrets or settings.executor)
+        ):
             return plan
         for key, value in (("when", config.when), ("for_each", config.for_each)):
             if isinstance(value, Expression):
@@ -254,6 +258,10 @@ class Binder:
         self._bind_texts(task, where, texts, origins, before_items=ref.category == "triggers")
         if ref.category == "triggers":
             plan.trigger = plugin
+        elif ref.category == "executors":
+            plan.executor = plugin
+            if hasattr(plugin.handler, "lacks") and (lacking := plugin.handler.lacks(plugin.options)):
+                self.problems.add(where, lacking)
         elif ref.category == "middlewares":
             plan.middlewares += (plugin,)
         else:

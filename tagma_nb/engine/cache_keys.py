@@ -13,7 +13,7 @@ from ..spec.resolved import Task
 from .digests import Unknowable, code_digest, digest, loose_digest
 from .job import Job
 from .recording.definitions import bearing_fields
-from .results import IN_STDOUT, NOT_HELD, Result
+from .results import NOT_HELD, Result
 from .state import TaskState
 from .status import Status
 
@@ -68,7 +68,7 @@ def _file(path: Path | str) -> str:
 
 def _definition(job: Job, task: Task) -> str:
     fields = bearing_fields(job.execution.spec, task)
-    return digest([(key, _bare(value)) for key, value in fields if key not in _ONLY_STEER], "its definition")
+    return digest([(key, _bare(value)) for key, value in fields if value and key not in _ONLY_STEER], "its definition")
 
 
 def _bare(value: Any) -> Any:
@@ -118,4 +118,4 @@ def _gave(state: TaskState) -> str:
         return f"{result.cache_key} {result.cached_at}"
     if result.held is NOT_HELD:
         return f"lost at {result.finished_at}"
-    return loose_digest(result.value if result.held is IN_STDOUT else result.held)
+    return loose_digest(result.value)

@@ -9,6 +9,7 @@ import pickle
 from types import FunctionType, ModuleType
 from typing import Any
 
+from ..plugins import Elsewhere
 from .digests import table_contents
 
 _MOST_BYTES = 256 * 1024
@@ -52,6 +53,8 @@ class _Glancer(pickle.Pickler):
 def glance(value: Any) -> str:
     if type(value) is int and abs(value) < 2**63:
         return str(value)
+    if isinstance(value, Elsewhere):  # Nothing here can have altered it, for whoever reads it takes it out.
+        return "elsewhere"
     glancer = _Glancer()
     try:
         with contextlib.suppress(_SeenEnough):

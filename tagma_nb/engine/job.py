@@ -12,7 +12,7 @@ from msgspec import structs
 
 from ..approvals import Decision
 from ..plugins import AsksModel, Finished, Reply, Request, TaskError, TriggerTimeoutError, Usage
-from ..process import StartError, in_thread, shell_argv, wait_out
+from ..process import StartError, capture, in_thread, shell_argv, wait_out
 from ..spec.durations import format_duration
 from ..spec.fields import CommandForms
 from ..spec.paths import validate_path
@@ -20,7 +20,6 @@ from ..spec.resolved import Task
 from ..spec.text import Expression, Template
 from ..store.logger import Level
 from ..store.streams import KEPT, Stream, private
-from . import capture
 from .commands import to_argv, to_display
 from .events import Conversation, TaskUpdate, now
 from .foreign import call_plugin, within
@@ -285,6 +284,9 @@ class Job:
             return function(*arguments)
 
         return await in_thread(work)
+
+    async def shared(self, open_it: Callable[[Any], contextlib.AbstractAsyncContextManager[T]]) -> T:
+        return await self.runner.shared.get(open_it, lambda: open_it(self))
 
     def patience(self) -> float:
         """How long cancelled code may take to end; enough for it to end a process."""

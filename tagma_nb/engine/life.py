@@ -6,7 +6,7 @@ from collections.abc import Coroutine, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from ..plugins import AsksModel, TaskError, TriggerBlockedError, TriggerTimeoutError, Verdict
+from ..plugins import AsksModel, Elsewhere, TaskError, TriggerBlockedError, TriggerTimeoutError, Verdict
 from ..plugins.completions import missing
 from ..spec.bindings import fresh
 from ..spec.durations import format_duration
@@ -16,6 +16,7 @@ from ..spec.problems import TagmaError, listing
 from ..spec.text import Expression
 from ..store.streams import KEPT
 from .caching import through_cache
+from .elsewhere import fetch, fetch_for_attempt, fetch_reads
 from .events import now
 from .foreign import call_plugin, within
 from .instructions import Ending
@@ -38,6 +39,7 @@ async def admit(job: Job) -> None:
     if config.for_each is not None:
         job.execution.elements[job.task.index] = await _list_items(job, config.for_each)
     if job.plan.trigger and not job.was_admitted:
+        await fetch_reads(job, job.plan.reads if job.runner.has_values_elsewhere else ())
         await _wait_for_trigger(job)
     if config.for_each is not None:
         await job.execution.hooks.before_task(job)
@@ -49,6 +51,8 @@ async def attempt(job: Job) -> None:
     if hooks.any_before_task and job.item is None and job.attempt == 1:
         job.commit()
         await hooks.before_task(job)
+    if job.runner.has_values_elsewhere:
+        await fetch_for_attempt(job)
     for name in job.task.config.inputs or ():
         job.scope.own_input(name)
     job.begin()
@@ -65,6 +69,10 @@ async def attempt(job: Job) -> None:
 
 async def _work(job: Job) -> None:
     await KINDS[job.task.kind](job)
+    task = job.task
+    if job.plan.executor and (task.outputs or task.ways_back or task.config.cache or job.plan.completions):
+        await fetch([job.result])
+        job.result.take_delivery()
     if job.plan.completions:
         await _check(job, job.plan.completions)
     job.outputs()
@@ -97,7 +105,8 @@ def gather(job: Job) -> None:
         )
         job.result.exception = failed[0].exception
     else:
-        job.result.held = [item.value for item in items]
+        values = [item.result.held if item.is_elsewhere and item.result else item.value for item in items]
+        job.result.held = Elsewhere.gathered(values) if any(item.is_elsewhere for item in items) else values
         job.result.outputs = {name: [item.outputs[name] for item in items] for name in job.task.outputs}
         job.result.status = Status.SUCCESS
 

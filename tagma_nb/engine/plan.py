@@ -46,6 +46,7 @@ class TaskPlan:
     function: Function | None = None
     trigger: Plugin | None = None
     driver: Plugin | None = None
+    executor: Plugin | None = None
     completions: tuple[Plugin, ...] = ()
     middlewares: tuple[Plugin, ...] = ()
     asked: Mapping[int, Plugin] = _NONE

@@ -11,6 +11,8 @@ import uuid
 from collections.abc import Iterable, Mapping, Sized
 from typing import Any
 
+from ..plugins import Elsewhere
+
 _WRITTEN_AS_IS = (os.PathLike, decimal.Decimal, uuid.UUID, datetime.timedelta, complex)
 
 
@@ -91,6 +93,8 @@ def describe(value: object) -> str:
         return repr(value)
     if isinstance(value, str | os.PathLike):
         return str(value)
+    if isinstance(value, Elsewhere):
+        return f"{value.description}, on the workers"
     kind = type(value).__name__
     if isinstance(shape := getattr(type(value), "shape", None) and getattr(value, "shape", None), tuple):
         return f"{kind}, {' × '.join(map(str, shape))}" if shape else str(value)

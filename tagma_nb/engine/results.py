@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from ..plugins import Usage
+from ..plugins import Elsewhere, Usage
 from ..spec.problems import TagmaError
 from ..store.streams import Stream
 from .events import Conversation
+from .glances import glance
 from .rendering import as_text
 from .status import Status
 
@@ -27,7 +28,7 @@ class Result:
     started_at: datetime | None = None
     finished_at: datetime | None = None
     held: Any = None
-    """The value, or IN_STDOUT, or NOT_HELD."""
+    """The value, or IN_STDOUT, or NOT_HELD, or an Elsewhere."""
     outputs = _NOTHING
     exit_code: int | None = None
     stdout: Stream | None = None
@@ -63,6 +64,7 @@ class Result:
     def value(self) -> Any:
         if self.held is IN_STDOUT:
             return self.stdout.text().rstrip("\r\n") if self.stdout else ""
+        self.take_delivery()
         if self.held is NOT_HELD:
             raise NoValue("the value was not kept")
         return self.held
@@ -71,7 +73,13 @@ class Result:
     def text(self) -> str | Stream:
         if self.held is IN_STDOUT:
             return self.stdout or ""
-        return as_text(self.held)
+        return as_text(self.value)
+
+    def take_delivery(self) -> None:
+        """If the value is on an executor's workers, fetch it. This blocks."""
+        if isinstance(self.held, Elsewhere):
+            self.held = self.held.fetch()
+            self.glance = glance(self.held)
 
     def end(self, status: Status, reason: str | None = None) -> None:
         self.status, self.reason = status, reason

@@ -15,14 +15,13 @@ from typing import Any
 
 from ..approvals import ApprovalGateway
 from ..plugins.modules import importable
-from ..process import Family, in_thread, wait_out
+from ..process import Family, capture, figures, in_thread, wait_out
 from ..spec.problems import TagmaError
 from ..store.cache import Cache
 from ..store.folders import RunFolder, StoreError, cannot_write, prune_logs
 from ..store.journal import MOST_RUNS, Journal
 from ..store.logger import Level, Logger
 from ..store.masking import marked_as_secret
-from . import capture, figures
 from .events import Event, Listener, RunEnd, RunError, RunStart, TaskLog, TaskUpdate
 from .execution import Execution
 from .gates import Gates
@@ -33,6 +32,7 @@ from .plan import Bound
 from .recording.entries import Kept
 from .recording.recall import Heritage
 from .recording.recorder import Recorder, unrecorded
+from .shared import Shared
 from .state import RunState
 from .status import AbortReason, RunStatus
 
@@ -81,7 +81,8 @@ class Runner:
         self.done: concurrent.futures.Future[None] = concurrent.futures.Future()
         self.done.set_running_or_notify_cancel()
         self.is_abandoned = False
-        self.has_cached = False
+        self.has_cached = self.has_values_elsewhere = False
+        self.shared = Shared()
         self.outside_as_left: dict[str, str] = {}
         """A glance at each variable at the end, which tells the tasks' changes to it from the user's."""
         self.loop = asyncio.new_event_loop() if options.own_thread else asyncio.get_running_loop()
@@ -202,6 +203,8 @@ class Runner:
 
     async def _close(self, end: RunEnd, pruning: "asyncio.Future[None] | None") -> None:
         try:
+            for fault in await self.shared.close():
+                self.log("warn", None, fault)
             await self.family.close(sweep=end.status is RunStatus.ABORTED)
             if pruning:
                 await asyncio.wait([pruning])

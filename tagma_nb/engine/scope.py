@@ -7,6 +7,7 @@ from ..plugins import TaskError, TriggerBlockedError
 from ..spec.bindings import fresh
 from ..spec.names import Origin
 from ..spec.text import Expression, Template
+from .elsewhere import fetch_reads
 from .outputs import result_field
 from .plan import CONSTANTS
 from .rendering import NotText, as_text
@@ -47,6 +48,8 @@ class Scope:
 
     async def compute(self, expression: Expression, field: str) -> Any:
         """Evaluate; and off the loop, if the expression may call a function of the user's."""
+        if self._job.runner.has_values_elsewhere:
+            await fetch_reads(self._job, map(self.origins.get, expression.names))
         if any(callable(self[name]) for name in expression.names if name in self.origins):
             return await self._job.off_loop(self.evaluate, expression, field)
         return self.evaluate(expression, field)

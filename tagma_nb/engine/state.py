@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from ..approvals import ApprovalRequest
-from ..plugins import Usage
+from ..plugins import Elsewhere, Usage
 from ..store.masking import Masker
 from .events import (
     ApprovalRequested,
@@ -101,6 +101,12 @@ class TaskState:
                 f"`run.rerun({short_id(self.id)!r})` works it out again, and `cache: true` keeps such a value."
             )
         return self.result.value
+
+    @property
+    def is_elsewhere(self) -> bool:
+        """Whether its value is still on an executor's workers."""
+        held = self.result and self.result.held
+        return isinstance(held, Elsewhere) and not held.here
 
     @property
     def outputs(self) -> Mapping[str, Any]:

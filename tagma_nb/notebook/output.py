@@ -16,6 +16,8 @@ from ..views.static import MOST_DRAWN, page, run_bundle
 from ..views.values import sentence
 
 _LAYOUT_PATIENCE = 3.0
+_LARGE_LAYOUT_DELAY = 0.8
+"""A large run opens on its table, and may well be over before anybody wants its graph."""
 _WIDGET_PATIENCE = 4.0
 
 
@@ -23,7 +25,8 @@ class RunOutput:
     def __init__(self, run: Run, *, is_live: bool) -> None:
         self._run = run
         self._handle = DisplayHandle()
-        self._layout = Layout(run.spec) if is_live or len(run.spec.tasks) <= MOST_DRAWN else None
+        is_large = len(run.spec.tasks) > MOST_DRAWN
+        self._layout = Layout(run.spec, _LARGE_LAYOUT_DELAY * is_large) if is_live or not is_large else None
         self._widget = None
         self._hint: DisplayHandle | None = None
         self._context = contextvars.copy_context()  # The kernel keeps in it which cell output belongs to.
@@ -34,7 +37,7 @@ class RunOutput:
         if is_live and self._layout:
             from ..views.widget import RunWidget
 
-            self._widget = RunWidget(run.runner, self._layout)
+            self._widget = RunWidget(run.runner, self._layout, is_replaced=True)
             bundle = self._widget._repr_mimebundle_()[0] | bundle  # type: ignore[index]
             run.runner.watchers.append(self._note)
         self._handle.display(bundle, raw=True)
@@ -74,7 +77,7 @@ class RunOutput:
             self._show_static()
             if self._hint:
                 self._show_hint()
-            if self._widget and len(self._widget.pages) < 2:  # A reloaded page misses the update, and would be blank.
+            if self._widget and self._widget.is_replaced:
                 self._widget.close()
             if layout and not is_whole:
                 layout.result.add_done_callback(lambda _: self._show_static())

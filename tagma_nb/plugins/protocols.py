@@ -4,10 +4,12 @@ A plugin is an object with one method, plain or async; a plain one runs on a thr
 is a pydantic model, which is checked when a pipeline loads and handed to the method. With none, it gets a dict.
 """
 
+import threading
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from msgspec import Struct
 from pydantic import Field
@@ -19,6 +21,8 @@ from ..spec.models import DriverRef, McpServer, Permissions
 from ..spec.text import Expression, Template
 from ..store.logger import Level
 from ..store.streams import Stream
+
+T = TypeVar("T")
 
 
 class TaskError(Exception):
@@ -116,6 +120,52 @@ class Finished(NamedTuple):
     stderr: Stream
 
 
+class Call(NamedTuple):
+    """A `python` task's work. An argument may be an `Elsewhere`."""
+
+    function: Callable[..., Any]
+    arguments: Sequence[Any]
+    keywords: Mapping[str, Any]
+    env: Mapping[str, str]
+    """Its `secrets`."""
+
+
+class Program(NamedTuple):
+    """A `command` task's work."""
+
+    argv: Sequence[str]
+    cwd: Path
+    env: Mapping[str, str]
+    """Only what the pipeline adds, and its `secrets`."""
+
+
+class Elsewhere:
+    """A value that stays where an executor made it, until something here needs it."""
+
+    def __init__(self, description: str, handle: Any, fetch: Callable[[Any], Any]) -> None:
+        self.description, self.handle = description, handle
+        self._fetch = fetch
+        self._lock = threading.Lock()
+        self.here: list[Any] = []
+        """It holds the value, once that has been fetched."""
+
+    @classmethod
+    def gathered(cls, parts: list[Any]) -> "Elsewhere":
+        """The list of a `for_each`, some of whose items are elsewhere. Its handle is that list."""
+        return cls(
+            f"list of {len(parts):,}",
+            parts,
+            lambda parts: [each.fetch() if isinstance(each, cls) else each for each in parts],
+        )
+
+    def fetch(self) -> Any:
+        """This blocks. Raises TagmaError."""
+        with self._lock:
+            if not self.here:
+                self.here, self.handle = [self._fetch(self.handle)], None
+        return self.here[0]
+
+
 class Produced(Protocol):
     """What an attempt gave, before its checks."""
 
@@ -193,6 +243,15 @@ class Context(Protocol):
         `on_line` gets each line of standard output as it comes. If it raises, the program is ended.
         """
 
+    def display(self, bundle: Mapping[str, Any]) -> None:
+        """Show a MIME bundle in the task's panel."""
+
+    async def on_the_clock(self, work: Awaitable[T]) -> T:
+        """For an executor: await the part that the task's `timeout` covers, which is not the wait in a queue."""
+
+    async def shared(self, open_it: "Callable[[Context], AbstractAsyncContextManager[T]]") -> T:
+        """What `open_it` gives, opened for the first task of the run that asks, and closed at the run's end."""
+
     async def approval(
         self, message: str, *, timeout: float = 0, metadata: Mapping[str, Any] | None = None
     ) -> Decision:
@@ -214,3 +273,8 @@ class Completion(Protocol):
 
 class Middleware(Protocol):
     def enhance(self, options: Any, prompt: Prompt, context: Context) -> Prompt | Awaitable[Prompt]: ...
+
+
+class Executor(Protocol):
+    async def execute(self, options: Any, work: Call | Program, context: Context) -> Any:
+        """Gives a call's value, which may be an `Elsewhere`; or a program's exit code."""

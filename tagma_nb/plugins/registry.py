@@ -13,7 +13,13 @@ from ..spec.models import Category
 from ..spec.problems import did_you_mean, listing
 from .modules import import_from
 
-METHODS: dict[Category, str] = {"drivers": "run", "triggers": "watch", "completions": "check", "middlewares": "enhance"}
+METHODS: dict[Category, str] = {
+    "drivers": "run",
+    "triggers": "watch",
+    "completions": "check",
+    "middlewares": "enhance",
+    "executors": "execute",
+}
 ENTRY_POINTS = "tagma_nb.plugins"
 
 # A built-in stands here as `module:class` until it is first wanted.
@@ -34,6 +40,7 @@ _handlers: dict[Category, dict[str, Any]] = {
         "llm_judge": "judge:LlmJudge",
     },
     "middlewares": {"static_context": "middlewares:StaticContext"},
+    "executors": {"local": "executors:Local", "dask": "executors:Dask"},
 }
 
 
@@ -52,7 +59,7 @@ def register_plugin(category: Category, type: str, handler: Any, *, replace: boo
     if options is not None and not (inspect.isclass(options) and issubclass(options, BaseModel)):
         raise TypeError("a plugin's `Options` must be a subclass of tagma_nb.plugins.PluginOptions.")
     if type in known and not replace:
-        owner = getattr(get_handler(category, type), method).__module__
+        owner = getattr(taken := get_handler(category, type), method, taken).__module__
         if owner != getattr(handler, method).__module__:
             warnings.warn(f"`{type}` is already registered by {owner}, and stays. Pass replace=True.", stacklevel=2)
             return

@@ -1,4 +1,4 @@
-"""The one way to start, read and end a child process. All that differs between platforms is in this package."""
+"""Child processes, threads, and catching their output. All that differs between platforms is in this package."""
 
 from .child import Family, StartError, explain_exit
 from .system import GET_A_SHELL, child_environment, posix_shell, shell_argv, wait_for_input

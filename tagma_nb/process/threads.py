@@ -111,7 +111,8 @@ def in_thread(function: Callable[..., T], *arguments: Any, linger: bool = False)
     if not linger:
         _workers.submit(call)
         return future
-    call.lingering.append(slot := queue.SimpleQueue())
+    slot: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    call.lingering.append(slot)
     _workers.submit(call)
     try:
         settle(future, *slot.get(timeout=_LINGER_SECONDS))

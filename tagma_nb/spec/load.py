@@ -136,6 +136,8 @@ def plugin_refs(spec: Spec, task: Task) -> Iterator[tuple[Where, PluginRef]]:
         yield (*task.where, "trigger"), config.trigger
     for position, completion in enumerate(config.completion):
         yield (*task.where, "completion", position), completion
+    if task.settings.executor and task.settings.executor.type != "local" and task.kind in ("python", "command"):
+        yield written_at(spec, task, "executor"), task.settings.executor
     if task.kind == "prompt":
         assert task.settings.driver
         yield written_at(spec, task, "driver"), task.settings.driver

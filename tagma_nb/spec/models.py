@@ -9,7 +9,7 @@ from .bindings import Input, Output
 from .fields import Command, Count, Duration, Flag, Id, Many, Model, Prose, Text, Variable, WorkdirPath
 from .text import Expression, Template
 
-Category = Literal["drivers", "triggers", "completions", "middlewares"]
+Category = Literal["drivers", "triggers", "completions", "middlewares", "executors"]
 Kind = Literal["command", "prompt", "python", "ask", "uses"]
 OnFailure = Literal["skip_downstream", "stop_all", "ignore"]
 
@@ -41,6 +41,10 @@ class CompletionRef(PluginRef):
 
 class MiddlewareRef(PluginRef):
     category = "middlewares"
+
+
+class ExecutorRef(PluginRef):
+    category = "executors"
 
 
 def _or_name(ref: type[PluginRef]) -> BeforeValidator:
@@ -76,6 +80,7 @@ Driver = Annotated[DriverRef, _or_name(DriverRef)]
 Trigger = Annotated[TriggerRef, _or_name(TriggerRef)]
 Completion = Annotated[CompletionRef, _or_name(CompletionRef)]
 Middleware = Annotated[MiddlewareRef, _or_name(MiddlewareRef)]
+Executor = Annotated[ExecutorRef, _or_name(ExecutorRef)]
 Color = Annotated[str, _matching(r"#(?:[0-9a-fA-F]{3}){1,2}|[a-zA-Z]+", "is not a colour like `'#3b82f6'` or `teal`.")]
 Function = Annotated[
     str, _matching(r"(?:[\w.]+:)?[\w.]+", "is not a function's name. Write `clean` or `module:clean`, with no call.")
@@ -169,6 +174,7 @@ class Settings(Model):
         None, description="MCP servers: names from `.mcp.json`, or in place."
     )
     skills: Many[Text] | None = Field(None, description="Skills for prompts: folders with a SKILL.md, or their names.")
+    executor: Executor | None = Field(None, description="Where functions and commands run: `local`, or `dask`.")
     cwd: WorkdirPath | None = Field(None, description="The folder to run in, from the workdir.")
     env: dict[Variable, Template] | None = Field(
         None, description="Environment variables. Each level adds to the last."

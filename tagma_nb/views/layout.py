@@ -37,21 +37,29 @@ class NoLayout(TagmaError):
 
 
 class Layout:
-    """Starts at once, on a thread of its own. `result` is its future."""
+    """Works on a thread of its own, once `delay` seconds have passed or it is hurried. `result` is its future."""
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, delay: float = 0) -> None:
         self.result: Future[Geometry] = Future()
         self._is_wanted = True
+        self._go = threading.Event()
         if len(spec.tasks) > MOST_TASKS:
             self.result.set_exception(NoLayout(f"A graph is drawn for up to {MOST_TASKS:,} tasks."))
         else:
-            threading.Thread(target=self._work, args=[spec], name="tagma-layout", daemon=True).start()
+            threading.Thread(target=self._work, args=[spec, delay], name="tagma-layout", daemon=True).start()
+
+    def hurry(self) -> None:
+        self._go.set()
 
     def give_up(self) -> None:
         self._is_wanted = False
+        self._go.set()
 
-    def _work(self, spec: Spec) -> None:
+    def _work(self, spec: Spec, delay: float) -> None:
+        self._go.wait(delay)
         try:
+            if not self._is_wanted:
+                raise NoLayout("it is no longer wanted")
             dot = to_dot(spec)
             geometry = _recent[dot] = _recent.pop(dot, {}) or asyncio.run(self._while_wanted(dot))
             if len(_recent) > _REMEMBERED:

@@ -7,8 +7,8 @@ from html import escape
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from ..engine.figures import figure_bundle
 from ..engine.rendering import describe, is_table, shorten
+from ..process.figures import figure_bundle
 from ..store.masking import Masker
 from .plain import as_shown, one_line
 

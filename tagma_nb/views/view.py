@@ -56,14 +56,17 @@ class View(anywidget.AnyWidget):
         match message:
             case {"do": "hello"}:
                 self.is_seen = self._needs_snapshot = True
+                self._wants_timeline = False
                 self.pages.add(message.get("page"))
             case {"do": "select", "task": None}:
                 self._selection = None
             case {"do": "select", "task": task, "path": path, "page": page, "whole_log": whole_log}:
                 self._selection = frames.Selection(task, tuple(map(tuple, path)), page, whole_log)
                 self._last_sent.pop("panel", None)
-            case {"do": "timeline", "on": is_on}:
-                self._wants_timeline = is_on
+            case {"do": "turn", "to": page}:
+                self._wants_timeline = page == "Timeline"
+                if page == "Graph":
+                    self._graph_layout.hurry()
 
     def _push(self, changed: Collection[int]) -> None:
         if self.comm is None:

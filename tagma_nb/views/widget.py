@@ -18,7 +18,8 @@ _TASKS_A_SECOND_UNSEEN = 2000
 
 
 class RunWidget(View):
-    def __init__(self, runner: Runner, graph_layout: Layout) -> None:
+    def __init__(self, runner: Runner, graph_layout: Layout, *, is_replaced: bool = False) -> None:
+        self._is_to_be_replaced = is_replaced
         self._runner = runner
         self._changed: set[int] = set()
         self._is_scheduled = False
@@ -27,6 +28,11 @@ class RunWidget(View):
         super().__init__(runner.root.spec, runner.state, graph_layout)
         runner.watchers.append(self._note)
         graph_layout.result.add_done_callback(lambda _: self._on_loop(self._schedule))
+
+    @property
+    def is_replaced(self) -> bool:
+        """Whether a static view takes its place at the end. A reloaded page misses that update, and would be blank."""
+        return self._is_to_be_replaced and len(self.pages) < 2
 
     def _note(self, event: Event) -> None:
         index = self._spec.references.index
@@ -61,6 +67,8 @@ class RunWidget(View):
     def _send_frame(self) -> None:
         self._is_scheduled = False
         self._sent_at = time.monotonic()
+        if self._state.status is not RunStatus.RUNNING and self.is_replaced:
+            return
         changed, self._changed = self._changed, set()
         self._push(changed)
         is_moving = self._wants_timeline or (self._selection and self._state.counts[Status.RUNNING])

@@ -7,10 +7,10 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from ...plugins import TaskError
-from ...process import in_thread
-from .. import capture
-from ..figures import show_open_figures
+from ...plugins import Call, TaskError
+from ...process import capture, in_thread
+from ...process.figures import show_open_figures
+from ..elsewhere import execute, held_elsewhere, own_environment
 from ..foreign import Outcome, supervised
 from ..job import Job
 from ..rendering import describe, shorten
@@ -19,6 +19,9 @@ _SHORTEST_WAIT_FOR_THREAD = 10.0
 
 
 async def run_python(job: Job) -> None:
+    if job.plan.executor:
+        job.result.held = await _call_elsewhere(job)
+        return
     if job.runner.strays and job.task_id in job.runner.strays:
         await _wait_for_stray(job)
     value, error = await job.on_the_clock(_call(job))
@@ -27,15 +30,26 @@ async def run_python(job: Job) -> None:
     job.result.held = value
 
 
+async def _call_elsewhere(job: Job) -> Any:
+    assert job.plan.function
+    positional, keywords = _arguments(job, lambda name: held_elsewhere(job, job.plan.origins[name]) or job.scope[name])
+    return await execute(job, Call(job.plan.function.call, positional, keywords, own_environment(job)))
+
+
+def _arguments(job: Job, value_of: Callable[[str], Any]) -> tuple[list[Any], dict[str, Any]]:
+    assert job.plan.function
+    keywords = {name: value_of(name) for name in _passed_names(job)}
+    if not keywords:
+        return [], keywords
+    job.result.inputs = {name: shorten(job.runner.mask(describe(value)), 200) for name, value in keywords.items()}
+    positional = (each for each in job.plan.function.parameters if each.kind is each.POSITIONAL_ONLY)
+    return [keywords.pop(each.name, each.default) for each in positional], keywords
+
+
 async def _call(job: Job) -> Outcome:
     function = job.plan.function
     assert function
-    keywords = {name: job.scope[name] for name in _passed_names(job)}
-    if keywords:
-        job.result.inputs = {name: shorten(job.runner.mask(describe(value)), 200) for name, value in keywords.items()}
-    positional = [
-        keywords.pop(each.name, each.default) for each in function.parameters if each.kind is each.POSITIONAL_ONLY
-    ]
+    positional, keywords = _arguments(job, job.scope.__getitem__)
     capture.divert_streams()
     if function.is_async:
         return await supervised(_call_async(job, lambda: function.call(*positional, **keywords)), job.patience)

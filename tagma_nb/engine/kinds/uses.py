@@ -1,6 +1,7 @@
 """A `uses` task, which runs another pipeline inside this run."""
 
 from ...plugins import TaskError, TriggerBlockedError, TriggerTimeoutError
+from ..elsewhere import fetch
 from ..events import TaskExpand
 from ..feedback import account_of_failure
 from ..job import Job
@@ -32,6 +33,7 @@ async def run_uses(job: Job) -> None:
     if failure:
         kind = TriggerBlockedError if failure.status is Status.BLOCKED else TaskError
         raise kind(f"its task {failure.account}", failure.exit_code)
+    await fetch(state.result for state in child.states)
     job.result.held = {
         plan.spec.short_id(task): state.value if state.status is Status.SUCCESS else None
         for task, state in zip(plan.spec.tasks, child.states, strict=True)

@@ -85,7 +85,8 @@ class View {
     this.zoom.hidden = name !== "Graph";
     this.filter.hidden = name !== "Table";
     this.search.hidden = name === "Timeline";
-    if ((name === "Timeline") !== Boolean(this.wantsTimeline)) this.send({ do: "timeline", on: (this.wantsTimeline = name === "Timeline") });
+    if (this.page) this.send({ do: "turn", to: name });
+    this.page = name;
     this.narrow();
   }
 

@@ -1,0 +1,1 @@
+"""The Dask executor: `session` is our side of it, and `remote` the workers'."""

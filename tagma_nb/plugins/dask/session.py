@@ -1,0 +1,256 @@
+"""One run's use of a Dask cluster: sending work, following it, and bringing values back."""
+
+import asyncio
+import codecs
+import contextlib
+import functools
+import io
+import pickle
+import uuid
+import weakref
+from collections.abc import AsyncIterator, Mapping
+from typing import Any, TypeAlias
+
+import cloudpickle
+import distributed
+from dask.sizeof import sizeof
+
+from ...process import in_thread, settle, wait_out
+from ...spec.problems import TagmaError
+from .. import Call, Context, Elsewhere, Program, TaskError
+from . import remote
+from .cluster import local_cluster
+
+_Future: TypeAlias = "distributed.Future[Any]"
+_POLL_SECONDS = 0.1
+_CANCEL_PATIENCE = 10
+_LOST = "its Dask worker was lost, so it may have run in part. It is repeated only by `retry`"
+
+
+@contextlib.asynccontextmanager
+async def open_session(context: Context) -> AsyncIterator["Session"]:
+    async with contextlib.AsyncExitStack() as stack:
+        try:
+            client, is_ours = distributed.default_client(), False
+        except ValueError:
+            client, is_ours = await stack.enter_async_context(local_cluster(context)), True
+        session = Session(client)
+        polling = asyncio.create_task(session.keep_polling())
+        try:
+            yield session
+        finally:
+            polling.cancel()
+            await in_thread(session.close, is_ours)
+
+
+class _Followed:
+    """A task on its way through the cluster."""
+
+    def __init__(self, context: Context) -> None:
+        loop = asyncio.get_running_loop()
+        self.context = context
+        self.token = f"{context.task_id}-{uuid.uuid4().hex}".replace("/", "~")[-120:]
+        self.future: distributed.Future[Any] | None = None
+        self.worker: str | None = None
+        self.offsets = [0, 0]
+        self.decoders = [codecs.getincrementaldecoder("utf-8")("replace") for _ in remote.STREAMS]
+        self.begun: asyncio.Future[None] = loop.create_future()
+        self.ended: asyncio.Future[remote.Report] = loop.create_future()
+
+    def take(self, worker: str, news: remote.News) -> None:
+        self.worker = worker
+        settle(self.begun, None)
+        for index, (stream, piece) in enumerate(zip(remote.STREAMS, news.output, strict=True)):
+            self.offsets[index] += len(piece)
+            self.context.write(self.decoders[index].decode(piece, final=bool(news.report)), stream)
+        if news.report:
+            settle(self.ended, news.report)
+
+    def fail(self, why: str) -> None:
+        settle(self.begun, None)
+        settle(self.ended, remote.Report(failure=why))
+
+
+class Session:
+    def __init__(self, client: distributed.Client) -> None:
+        self._client = client
+        self._name = uuid.uuid4().hex
+        self._followed: dict[str, _Followed] = {}
+        self._cancelled: set[str] = set()
+        self._done: set[str] = set()
+        self._tokens: list[str] = []
+        self._wake = asyncio.Event()
+        self._left_there: weakref.WeakSet[Elsewhere] = weakref.WeakSet()
+        self._scattered: dict[tuple[str, int], tuple[Any, _Future]] = {}
+        self._sending = asyncio.Lock()
+
+    async def execute(self, work: Call | Program, resources: Mapping[str, float], context: Context) -> Any:
+        task = _Followed(context)
+        self._followed[task.token] = task
+        try:
+            async with self._sending:
+                await wait_out(in_thread(self._submit, task, work, resources, asyncio.get_running_loop()))
+            self._wake.set()
+            await asyncio.shield(task.begun)
+            report = await context.on_the_clock(asyncio.shield(task.ended))
+        except BaseException:
+            await wait_out(asyncio.create_task(self._cancel(task)))
+            raise
+        finally:
+            del self._followed[task.token]
+            self._done.add(task.token)
+        for bundle in report.displays:
+            context.display(bundle)
+        if report.failure:
+            await self._cancel(task)  # Or Dask would go on looking for a worker.
+            raise TaskError(report.failure, report.exit_code)
+        return report.exit_code if isinstance(work, Program) else await in_thread(self._value, task, report)
+
+    async def keep_polling(self) -> None:
+        while True:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._wake.wait(), _POLL_SECONDS if self._followed else None)
+            self._wake.clear()
+            try:
+                await self._poll()
+            except Exception as error:
+                for task in self._followed.values():
+                    task.fail(f"the Dask cluster cannot be reached: {error!r}")
+
+    def close(self, is_about_to_stop: bool) -> None:
+        for value in list(self._left_there) if is_about_to_stop else ():
+            with contextlib.suppress(TagmaError):  # Whoever reads it is told.
+                value.fetch()
+        self._scattered.clear()
+        with contextlib.suppress(Exception):  # A cluster that is gone has forgotten.
+            self._client.run(remote.forget, self._name, on_error="ignore")
+            for token in self._tokens:
+                distributed.Event(token, self._client).clear()
+
+    async def _poll(self) -> None:
+        tasks = [task for task in self._followed.values() if task.future and not task.ended.done()]
+        settled = {task: task.future.status for task in tasks if task.future and task.future.done()}
+        offsets = {task.token: list(task.offsets) for task in tasks}
+        ask = functools.partial(self._client.run, remote.poll, on_error="return")
+        done, self._done = self._done, set()
+        answers = await in_thread(ask, self._name, offsets, self._cancelled & offsets.keys(), done)
+        for task in tasks:
+            heard = [
+                (worker, news[task.token])
+                for worker, news in answers.items()
+                if isinstance(news, dict) and task.token in news
+            ]
+            if heard:
+                task.take(*heard[0])
+                if not task.ended.done() and max(map(len, heard[0][1].output)) == remote.MOST_A_POLL:
+                    self._wake.set()
+            elif task in settled:
+                task.fail(await in_thread(_why_no_report, task))
+            elif task.worker and task.worker not in answers:
+                task.fail(_LOST)
+
+    async def _cancel(self, task: _Followed) -> None:
+        """Once this returns, its command and all that that started are gone."""
+        if task.future is None:
+            return
+        self._cancelled.add(task.token)
+        self._wake.set()
+        with contextlib.suppress(Exception):
+            await in_thread(task.future.cancel)
+        await asyncio.wait([task.ended], timeout=_CANCEL_PATIENCE)
+
+    def _submit(
+        self, task: _Followed, work: Call | Program, resources: Mapping[str, float], loop: asyncio.AbstractEventLoop
+    ) -> None:
+        if resources:
+            self._check_resources(resources)
+        packed, futures = self._pack(work, task.context.task_id.partition("[")[0])
+        module = getattr(work.function, "__module__", None) if isinstance(work, Call) else None
+        order = remote.Order(
+            self._name, task.token, str(task.context.workdir), None if module == "__main__" else module, packed
+        )
+        future = self._client.submit(
+            remote.carry_out, order, *futures, key=task.token, resources=dict(resources) or None
+        )
+        future.add_done_callback(lambda _: loop.is_closed() or loop.call_soon_threadsafe(self._wake.set))
+        task.future = future
+        self._tokens.append(task.token)
+
+    def _check_resources(self, wanted: Mapping[str, float]) -> None:
+        """A cluster with no workers may be about to get some."""
+        offers = [worker["resources"] for worker in self._client.scheduler_info(-1)["workers"].values()]
+        if offers and not any(all(offer.get(name, 0) >= amount for name, amount in wanted.items()) for offer in offers):
+            raise TaskError(f"no Dask worker has the resources {dict(wanted)}. Start one with `--resources`")
+
+    def _pack(self, work: Call | Program, task_id: str) -> tuple[bytes, list[_Future]]:
+        """What is on the cluster already, or is large, goes as a future."""
+        client, futures = self._client, list[Any]()
+        given = [*work.arguments, *work.keywords.values()] if isinstance(work, Call) else []
+        large = {id(each) for each in given if not isinstance(each, Elsewhere) and sizeof(each) >= remote.LARGE}
+
+        def reference(value: Any) -> Any:
+            if isinstance(value, Elsewhere):
+                handle = value.handle
+                if not (isinstance(handle, distributed.Future) and handle.client is client):
+                    return [handle if isinstance(handle, list) else value.fetch()]
+            elif id(value) in large:
+                handle = self._scatter(value, task_id)
+            else:
+                return None
+            futures.append(handle)
+            return len(futures) - 1
+
+        class Packer(cloudpickle.Pickler):  # type: ignore[misc]
+            persistent_id = staticmethod(reference)
+
+        try:
+            Packer(packed := io.BytesIO()).dump(work)
+        except TagmaError:
+            raise
+        except Exception as error:
+            raise TaskError(
+                f"its function or a value that it is given cannot be pickled, so it cannot go to a worker: {error}. "
+                "Make that object inside the function, or use `executor: local`"
+            ) from None
+        return packed.getvalue(), futures
+
+    def _scatter(self, value: Any, task_id: str) -> _Future:
+        """Once for all the items of a task."""
+        key = task_id, id(value)
+        if key not in self._scattered or self._scattered[key][1].status != "finished":
+            self._scattered = {other: held for other, held in self._scattered.items() if other[0] == task_id}
+            self._scattered[key] = value, self._client.scatter([value], hash=False)[0]
+        return self._scattered[key][1]
+
+    def _value(self, task: _Followed, report: remote.Report) -> Any:
+        if report.value is not None:
+            return pickle.loads(report.value)
+        distributed.Event(task.token, self._client).clear()  # If its worker is lost, Dask may now work it out again.
+        self._left_there.add(value := Elsewhere(report.description, task.future, _fetch))
+        return value
+
+
+def _fetch(future: _Future) -> Any:
+    try:
+        value = future.result()
+    except BaseException as error:
+        if isinstance(error, KeyboardInterrupt):
+            raise
+        raise TagmaError(f"a value could not be fetched from the Dask cluster: {error}") from None
+    if value is None:
+        raise TagmaError("a value was lost with its Dask worker, and working it out again failed. Rerun its task.")
+    return value
+
+
+def _why_no_report(task: _Followed) -> str:
+    assert task.future
+    if task.future.status != "error":
+        return (
+            "Dask cancelled it: the cluster has gone, or a value that it needs was lost"
+            if task.future.cancelled()
+            else _LOST
+        )
+    error = task.future.exception()
+    if isinstance(error, remote.Repeated | distributed.KilledWorker):
+        return _LOST
+    return f"Dask could not run it: {error!r}. Each worker needs tagma_nb, and the libraries that the task uses"
