@@ -1,10 +1,10 @@
-"""The journal, and what a call of an agent adds."""
+"""The journal, evals, and what a call of an agent adds."""
 
 import tempfile
 import time
 from pathlib import Path
 
-from tagma_nb import load_pipeline, resume, runs
+from tagma_nb import evaluate, load_pipeline, resume, runs
 from tagma_nb.api.run import in_memory
 
 from .shapes import nothing, pipeline_text
@@ -59,4 +59,15 @@ def agent(sizes):
     row(f"{(times['prompt'] - times['command']) * 10:.1f}")
 
 
-BENCHMARKS = {"journal": journal, "agent": agent}
+def evals(sizes):
+    """5,000 cases of a pipeline that does nothing, three times each."""
+    with tempfile.TemporaryDirectory() as folder:
+        pipeline, began = load_pipeline("tasks: [{id: a, python: nothing}]", folder), time.perf_counter()
+        cases = [{"input": {"n": number}} for number in range(5000)]
+        report = evaluate(pipeline, cases, lambda value, case: True, namespace={"nothing": nothing})
+        assert report.success and report._repr_mimebundle_()
+        heading("Seconds")
+        row(f"{time.perf_counter() - began:.0f}")
+
+
+BENCHMARKS = {"evals": evals, "journal": journal, "agent": agent}

@@ -14,18 +14,21 @@ if TYPE_CHECKING:
     from .engine.results import NoValue
     from .engine.state import TaskState
     from .engine.status import AbortReason, RunStatus, Status
+    from .evals import evaluate
     from .spec.durations import parse_duration
     from .spec.paths import validate_path
     from .spec.problems import PipelineError, Problem, TagmaError
     from .spec.resolved import truncate_for_name
     from .store.folders import generate_run_id
     from .store.logger import Logger, LogRecord
+    from .store.memories import Memory
     from .store.streams import clip, tail_lines
 
 __all__ = [
     "AbortReason",
     "LogRecord",
     "Logger",
+    "Memory",
     "NoValue",
     "Pipeline",
     "PipelineError",
@@ -36,6 +39,7 @@ __all__ = [
     "TagmaError",
     "TaskState",
     "clip",
+    "evaluate",
     "generate_run_id",
     "inbox",
     "load_pipeline",
@@ -58,6 +62,8 @@ _HOMES = {
     "engine.results": ("NoValue",),
     "engine.state": ("TaskState",),
     "engine.status": ("AbortReason", "RunStatus", "Status"),
+    "evals": ("evaluate",),
+    "store.memories": ("Memory",),
     "spec.durations": ("parse_duration",),
     "spec.paths": ("validate_path",),
     "spec.problems": ("PipelineError", "Problem", "TagmaError"),
@@ -69,7 +75,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("approvals", "edit", "plugins"):
+    if name in ("approvals", "edit", "evals", "plugins", "serve"):
         return import_module(f"{__name__}.{name}")
     for module, names in _HOMES.items():
         if name in names:

@@ -3,12 +3,12 @@
 import os
 import re
 import shlex
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..engine.state import short_id
 from ..engine.status import RunStatus
+from ..process.capture import ipython
 
 if TYPE_CHECKING:
     from .run import Run
@@ -17,11 +17,10 @@ _MOST_GATES = 10
 
 
 def command(workdir: Path, *words: str) -> str:
-    in_ipython = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
     here = Path(os.getcwd()).resolve()
     place = workdir.relative_to(here) if workdir.is_relative_to(here) else workdir
     elsewhere = () if workdir == here else ("--workdir", str(place))
-    return f"`{'%' * bool(in_ipython)}tagma {shlex.join([*words, *elsewhere])}`"
+    return f"`{'%' * bool(ipython())}tagma {shlex.join([*words, *elsewhere])}`"
 
 
 def without_buttons(run: "Run") -> list[str]:

@@ -54,6 +54,7 @@ class Setting(NamedTuple):
     cell: str | None = None
     """What the notebook cell that holds the pipeline is known by."""
     is_recorded: bool = True
+    is_trial: bool = False
 
 
 class Draft(NamedTuple):
@@ -127,6 +128,7 @@ def draft(spec: Spec, inputs: Mapping[str, Any], options: Options, setting: Sett
         answers=_answers(bound.plan, options.get("answers") or {}, problems),
         step=options.get("step", False),
         attended=setting.attended,
+        is_trial=setting.is_trial,
         own_thread=setting.own_thread or not _loop_is_running(),
     )
     problems.raise_any()

@@ -16,7 +16,7 @@ from ..engine.recording.entries import Entry, Kept, Opening
 from ..engine.recording.history import History, read_history, restored
 from ..engine.recording.recall import Heritage, Memo, Recall, gather, lend_objects
 from ..engine.results import NOT_HELD, Result
-from ..engine.state import TaskState, short_id
+from ..engine.state import TaskState, is_within, short_id
 from ..plugins.registry import CATALOG
 from ..spec.load import collector_paused, load_spec
 from ..spec.names import python_name
@@ -169,12 +169,15 @@ def _inherit(sequel: Sequel, history: History, planned: Draft, earlier: Run | No
     said = tuple(map(planned.bound.mask, notes))
     if forced:
         kept: list[Entry] = [replace(history.results[number], is_event=False) for number in standing]
-        return Heritage(memo, said, rerun_of=sequel.run_id, forced=forced), [
-            *kept,
-            replace(opening, kept=list(range(len(kept)))),
-        ]
+        unsure = tuple(
+            each for each in history.sends.values() if each.outcome == "unknown" and not is_within(each.step, forced)
+        )
+        heritage = Heritage(memo, said, rerun_of=sequel.run_id, forced=forced, sends=unsure)
+        return heritage, [*kept, *unsure, replace(opening, kept=list(range(len(kept))))]
     is_complete = history.row.status == "success" and not recall.to_run
-    heritage = Heritage(memo, said, history.spent, history.row.rerun_of, is_complete=is_complete)
+    heritage = Heritage(
+        memo, said, history.spent, history.row.rerun_of, sends=tuple(history.sends.values()), is_complete=is_complete
+    )
     return heritage, [replace(opening, kept=standing, spent=history.spent)]
 
 

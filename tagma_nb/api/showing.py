@@ -1,18 +1,21 @@
 """Putting a run on the screen."""
 
-import sys
 from typing import TYPE_CHECKING
 
 from ..engine.status import RunStatus
+from ..process.capture import ipython
 from .stored import history_of
 
 if TYPE_CHECKING:
     from .run import Run
 
 
+def in_kernel() -> bool:
+    return hasattr(ipython(), "kernel")
+
+
 def show(run: "Run") -> None:
-    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
-    if not hasattr(shell, "kernel"):
+    if not in_kernel():
         print(run)
         return
     from IPython.display import display

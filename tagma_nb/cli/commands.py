@@ -4,7 +4,7 @@ import json
 from argparse import Namespace
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from ..api.inbox import inbox
 from ..api.launch import Options, Setting, prepare
@@ -21,6 +21,9 @@ from ..spec.reader import Findings, Unreadable, read_yaml
 from ..spec.resolved import NoSuchTask, Spec
 from ..spec.shapes import FREE, free_value, typed
 from .parser import UsageError
+
+if TYPE_CHECKING:
+    from ..serve import Server
 
 Launch = Callable[[Setting], Run]
 """Makes the run, ready to start."""
@@ -52,6 +55,18 @@ def to_show(arguments: Namespace, variables: Variables) -> object | None:
     if getattr(arguments, "dry_run", False):
         return dry_run(_load(arguments), arguments, variables)
     return _SHOWING[arguments.command](arguments, variables) if arguments.command in _SHOWING else None
+
+
+def server(arguments: Namespace, variables: Variables) -> "Server":
+    from ..serve import Server
+
+    return Server(_load(arguments), namespace=variables)
+
+
+def _eval(arguments: Namespace, variables: Variables) -> object:
+    from ..evals.files import evaluate_file
+
+    return evaluate_file(Path(arguments.file).expanduser().absolute(), arguments.workdir, variables)
 
 
 def _help(arguments: Namespace, variables: Variables) -> str:
@@ -126,6 +141,7 @@ _SHOWING: dict[str, Callable[[Namespace, Variables], object]] = {
     "graph": _graph,
     "schema": _schema,
     "help": _help,
+    "eval": _eval,
     "runs": lambda arguments, _: runs(arguments.workdir),
     "show": lambda arguments, _: open_run(arguments.run, arguments.workdir),
     "inbox": lambda arguments, _: inbox(arguments.workdir),

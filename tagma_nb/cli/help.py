@@ -29,7 +29,7 @@ _NAMES = """`{{inputs.NAME}}`, a function's parameters and expressions all find 
   2. `item`, `lap`, `attempt`, `previous` and `tasks`
   3. a declared output of a direct dependency
   4. the value of an upstream task with that id
-  5. the pipeline's `inputs`
+  5. the pipeline's `inputs`, and then the task's `memories`
   6. a notebook variable"""
 
 

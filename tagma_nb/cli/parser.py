@@ -115,6 +115,8 @@ def command_parser(*, in_notebook: bool) -> argparse.ArgumentParser:
     command("inbox", "list the open gates of all runs", "", "--workdir", *as_data)
     command("approve", "approve a gate, or answer a question", "RUN TASK [REPLY]", "--workdir", "--comment")
     command("reject", "reject a gate", "RUN TASK", "--workdir", "--comment")
+    command("eval", "run a pipeline over a data set, and grade it, as an eval file says", "FILE", "--workdir", *as_data)
+    command("serve", "start a pipeline's runs as its `start_on` says", "FILE", "--workdir")
     command("schema", "print the language's JSON Schema, for editors")
     command("help", "explain the language: a key such as `loop`, or a plugin such as `scripted`", "[TOPIC]")
     return parser

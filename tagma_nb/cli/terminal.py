@@ -47,16 +47,20 @@ def _carry_out(arguments: "Namespace") -> int:
     import msgspec
 
     from ..api.pipeline import Pipeline
-    from ..api.run import Run
     from .commands import STARTING, to_show
 
     gc.freeze()
     gc.enable()
-    if (shown := to_show(arguments, {})) is not None:
-        if getattr(arguments, "json", False):
-            shown = json.dumps(shown.to_dict() if isinstance(shown, Run) else msgspec.to_builtins(shown), indent=2)
-        print(shown.to_dot() if isinstance(shown, Pipeline) else shown)
-        return 0
+    if arguments.command == "serve":
+        return _serve(arguments)
+    if arguments.command not in STARTING or getattr(arguments, "dry_run", False):
+        as_json = getattr(arguments, "json", False)
+        with _standard_output_kept() if as_json else contextlib.nullcontext(sys.stdout) as results:
+            shown = to_show(arguments, {})
+            data = shown.to_dict() if as_json and hasattr(shown, "to_dict") else shown
+            text = json.dumps(msgspec.to_builtins(data), indent=2) if as_json else shown
+            print(shown.to_dot() if isinstance(shown, Pipeline) else text, file=results, flush=True)
+        return int(arguments.command == "eval" and not getattr(shown, "success", False))
     with _standard_output_kept() if arguments.json else contextlib.nullcontext(sys.stdout) as results:
         launch = STARTING[arguments.command](arguments, {})
         with contextlib.chdir(Path(arguments.workdir).expanduser()):  # So that functions, too, run in the workdir.
@@ -67,6 +71,18 @@ def _carry_out(arguments: "Namespace") -> int:
         if arguments.json:
             print(json.dumps(run.to_dict(), indent=2), file=results, flush=True)
     return EXIT_CODES[run.status]
+
+
+def _serve(arguments: "Namespace") -> int:
+    from .commands import server
+
+    serving = server(arguments, {})
+    serving.on_line = lambda line: print(line, flush=True)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.chdir(serving.pipeline.workdir), serving, contextlib.suppress(KeyboardInterrupt):
+        while not serving.has_stopped.wait(1):
+            pass  # On Windows, a wait with no end cannot be interrupted.
+    return 0
 
 
 def follow(launch: "Launch", progress: IO[str]) -> "Run":

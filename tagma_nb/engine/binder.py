@@ -1,21 +1,21 @@
 """Binding each task to its names, its function and its plugins."""
 
 import builtins
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
+import contextlib
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from ..plugins import AsksModel, Request, has_handler
 from ..plugins.registry import CATALOG, METHODS, get_handler
 from ..spec.load import plugin_refs, written_at
-from ..spec.models import PluginRef
+from ..spec.models import McpServer, PluginRef
 from ..spec.names import Names, Origin, Unresolved, matching_key, not_upstream, python_name
 from ..spec.problems import Problems, Where, did_you_mean, nearest
 from ..spec.resolved import Task
 from ..spec.text import Expression, Template, referring_texts
 from ..spec.validation import validate
-from .equipment import find_servers, find_skill
+from .equipment import MEMORY_SERVER, check_connection, find_servers, find_skill, memory_server
 from .functions import find_function
 from .plan import CONSTANTS, Plan, Plugin, TaskPlan, asking
 
@@ -37,6 +37,7 @@ class Binder:
         self._plugins: dict[int, tuple[PluginRef, Plugin]] = {}
         self._sources: Mapping[str, Origin | None] = {}
         self._functions = plan.functions
+        self._connections: set[str] = set()
         self._mentions: set[int] = set()
         self._requests: dict[int, tuple[Request, tuple[Path, ...]]] = {}
 
@@ -103,6 +104,12 @@ class Binder:
                 )
         for where, ref in plugin_refs(self._spec, task):
             self._bind_plugin(task, plan, where, ref, origins)
+        told = config.trigger.options.get("notify") if config.trigger and config.trigger.type == "manual" else None
+        for key, connection in (("to", config.to), ("trigger", told)):
+            if connection and connection not in self._connections:
+                self._connections.add(connection)
+                with self._reporting((*task.where, key)):
+                    check_connection(connection, self._spec, self._environment)
         if config.cache:
             self._bind_texts(task, (*task.where, "cache"), referring_texts(config.cache), origins)
         plan.mentions, self._mentions = frozenset(self._mentions), set()
@@ -113,6 +120,13 @@ class Binder:
                 )
                 self.problems.add(written_at(self._spec, task, "secrets"), message)
         return plan
+
+    @contextlib.contextmanager
+    def _reporting(self, where: Where) -> Iterator[None]:
+        try:
+            yield
+        except Unresolved as error:
+            self.problems.add(where, str(error))
 
     def _bind_texts(
         self,
@@ -177,6 +191,9 @@ class Binder:
             return origin._replace(name=key) if origin.kind == "outside" else origin
         if result:
             return result
+        for memory in task.settings.memories or ():
+            if python_name(memory) == key:
+                return Origin("memory", memory)
         namespace = self._namespace
         is_builtin = may_be_builtin and (hasattr(builtins, name) or name in CONSTANTS)
         for namesake in () if is_builtin else self._names.tasks_called(name):
@@ -249,6 +266,9 @@ class Binder:
         plugin = self._plugin(where, ref)
         if isinstance(plugin.options, AsksModel):
             self._bind_asked(task, plan, where, plugin.options)
+        can_tell = ref.category != "drivers" and plugin.options is not None and hasattr(plugin.handler, "lacks")
+        if can_tell and (lacking := plugin.handler.lacks(plugin.options)):
+            self.problems.add(where, lacking)
         texts = referring_texts(plugin.options)
         if ref.category == "completions":
             plan.completions += (plugin,)
@@ -260,14 +280,14 @@ class Binder:
             plan.trigger = plugin
         elif ref.category == "executors":
             plan.executor = plugin
-            if hasattr(plugin.handler, "lacks") and (lacking := plugin.handler.lacks(plugin.options)):
-                self.problems.add(where, lacking)
         elif ref.category == "middlewares":
             plan.middlewares += (plugin,)
         else:
             plan.driver = plugin
             if id(task.settings) not in self._requests:
-                self._requests[id(task.settings)] = self._equip(task)
+                self._requests[id(task.settings)] = self._equip(
+                    task, has_tools=getattr(plugin.handler, "has_tools", False)
+                )
                 self._check_driver(task, plugin, self._requests[id(task.settings)][0], where)
             plan.request, plan.skills = self._requests[id(task.settings)]
 
@@ -282,16 +302,19 @@ class Binder:
         plan.asked = {**plan.asked, id(options): self._plugin(where, ref)}
         self._check_driver(task, plan.asked[id(options)], asking(task, options), where)
 
-    def _equip(self, task: Task) -> tuple[Request, tuple[Path, ...]]:
-        settings, workdir = task.settings, self._spec.workdir
+    def _equip(self, task: Task, *, has_tools: bool) -> tuple[Request, tuple[Path, ...]]:
+        settings, spec = task.settings, self._spec
         assert settings.permissions
-        request, key = Request("", settings.model, settings.reasoning_effort, settings.permissions), "mcp"
-        try:
-            request, key = replace(request, mcp=find_servers(settings, workdir, self._environment_of(task))), "skills"
-            return request, tuple(find_skill(name, workdir) for name in settings.skills or ())
-        except Unresolved as error:
-            self.problems.add(written_at(self._spec, task, key), str(error))
-            return request, ()
+        servers: dict[str, McpServer] = {}
+        skills: list[Path] = []
+        with self._reporting(written_at(spec, task, "mcp")):
+            servers |= find_servers(settings, spec.workdir, self._environment_of(task))
+        with self._reporting(written_at(spec, task, "memories")):
+            if settings.memories and has_tools:
+                servers[MEMORY_SERVER] = memory_server(settings.memories, spec.workdir)
+        with self._reporting(written_at(spec, task, "skills")):
+            skills += [find_skill(name, spec.workdir) for name in settings.skills or ()]
+        return Request("", settings.model, settings.reasoning_effort, settings.permissions, mcp=servers), tuple(skills)
 
     def _check_driver(self, task: Task, driver: Plugin, request: Request, where: Where) -> None:
         can_tell = driver.options is not None and hasattr(driver.handler, "lacks")

@@ -30,6 +30,8 @@ def key_parts(job: Job, prompt: str | None) -> dict[str, str]:
     given |= {name: job.scope[name] for name in plan.origins if name not in ("tasks", "attempt")}
     if plan.function and any(each.name == "tasks" and "tasks" in plan.origins for each in plan.function.parameters):
         raise Unknowable("what its function reads from `tasks`")
+    if any(read.kind == "memory" for read in plan.reads) or (task.kind == "prompt" and task.settings.memories):
+        raise Unknowable("its memory, which it may also write to")
     parts = {"its definition": _definition(job, task), "its lap": str(job.lap)}
     if plan.function:
         parts["its function's code"] = code_digest(plan.function.call)

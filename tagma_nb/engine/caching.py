@@ -14,6 +14,7 @@ from .digests import Unknowable, digest
 from .events import Conversation, now
 from .job import Job
 from .results import IN_STDOUT, Result
+from .state import is_within
 
 _NEVER = {
     "ask": "a question is never cached",
@@ -77,7 +78,7 @@ def read_stored(cache: Cache, key: str) -> Any:
 
 def _look_up(job: Job, cache: Cache, key: str, parts: dict[str, str]) -> tuple[Stored | None, str]:
     assert job.task.config.cache
-    if (forced := job.runner.heritage.forced) and f"{job.task_id}/".startswith((f"{forced}/", f"{forced}[")):
+    if (forced := job.runner.heritage.forced) and is_within(job.task_id, forced):
         return None, "a rerun of it was asked for"
     stored = read_stored(cache, key)
     if stored is None:

@@ -1,17 +1,22 @@
-"""The MCP servers and skills that a prompt task names, found before the run."""
+"""The MCP servers, skills and connections that a task names, found before the run."""
 
 import json
 import re
-from collections.abc import Mapping
+import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pydantic import ValidationError
 
+from ..plugins.extras import lacking_extra
+from ..plugins.messaging import fault_of
 from ..spec.models import McpServer, Settings
 from ..spec.names import Unresolved
 from ..spec.paths import validate_path
 from ..spec.problems import did_you_mean
+from ..spec.resolved import Spec
 
+MEMORY_SERVER = "tagma_memory"
 _SKILL_FOLDERS = ("", "skills", ".agents/skills", ".claude/skills", ".opencode/skills")
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 
@@ -33,6 +38,22 @@ def find_skill(name: str, workdir: Path) -> Path:
     known = (file.parent.name for folder in _SKILL_FOLDERS for file in (workdir / folder).glob("*/SKILL.md"))
     places = ", ".join(_SKILL_FOLDERS[1:])
     raise Unresolved(f"no folder `{name}` with a SKILL.md is in the workdir or {places}.{did_you_mean(name, known)}")
+
+
+def check_connection(name: str, spec: Spec, env: Mapping[str, str]) -> None:
+    known = spec.config.connections or {}
+    if name not in known:
+        advice = did_you_mean(name, known) or f" At the top, write `connections: {{{name}: ITS_VARIABLE}}`."
+        raise Unresolved(f"there is no connection `{name}`.{advice}")
+    if fault := fault_of(env[known[name]]) if env.get(known[name]) else "it is not set.":
+        raise Unresolved(f"the connection `{name}` needs the environment variable {known[name]}, but {fault}")
+
+
+def memory_server(ids: Sequence[str], workdir: Path) -> McpServer:
+    if lacking := lacking_extra("mcp", "mcp"):
+        raise Unresolved(f"to give an agent `memories`, {lacking}")
+    arguments = ("-P", "-m", "tagma_nb.plugins.memory_server", str(workdir), *ids)
+    return McpServer(command=sys.executable, args=arguments)
 
 
 def _from_project(name: str, file: Path) -> McpServer:

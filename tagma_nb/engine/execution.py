@@ -270,7 +270,10 @@ class Execution:
     def _job(self, task: int, item: int | None, attempt: int = 1) -> Job:
         job = Job(self, self.spec.tasks[task], item, attempt)
         if earlier := self.jobs.get((task, item)):
-            job.result.comment = earlier.result.comment
+            job.result.comment, job.result.note = (
+                earlier.result.comment,
+                None if earlier.is_attempt else earlier.result.note,
+            )
         self.jobs[task, item] = job
         return job
 

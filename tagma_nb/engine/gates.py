@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import getpass
 import re
+import shlex
 from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
@@ -15,6 +16,7 @@ from ..store.folders import StoreError
 from .digests import loose_digest
 from .events import ApprovalRequested, ApprovalResolved
 from .job import Job
+from .kinds.notify import send_once
 from .recording.recorder import unrecorded
 from .rendering import is_table, preview, shorten
 from .state import short_id
@@ -55,6 +57,7 @@ class Gates:
         timeout: float = 0,
         metadata: Mapping[str, Any] | None = None,
         form: tuple[FormField, ...] = (),
+        notify: str | None = None,
     ) -> Decision:
         """Returns a yes. Any other decision raises the TaskError that ends the task accordingly."""
         runner, mask = self._runner, self._runner.mask
@@ -79,6 +82,8 @@ class Gates:
         data = [value for value in values.values() if is_table(value) or isinstance(value, str | list | tuple | dict)]
         subject = await job.off_loop(loose_digest, data) if data and not in_advance else ""
         decision = self._in_journal(runner.recorder.open_gate, place, request, subject) or in_advance
+        if notify and not decision:
+            await _tell(job, notify, request)
         runner.emit(ApprovalRequested(runner.id, request.task_id, request))
         decision = self._close(place, request, decision) if decision else await self._wait(job, place, request)
         await job.execution.come_back_from_gate()
@@ -153,6 +158,17 @@ class Gates:
         except StoreError as error:
             self._runner.fail(unrecorded(error))
             raise asyncio.CancelledError from None
+
+
+async def _tell(job: Job, connection: str, request: ApprovalRequest) -> None:
+    """A message that fails does not close the gate: it can be answered all the same."""
+    step = short_id(request.step or request.task_id)
+    how = shlex.join(["tagma", "approve", job.run_id, step, *["ANSWER"] * (request.kind == "question")])
+    try:
+        await send_once(job, connection, f"{step} waits for you: {shorten(request.message, 2000)}\n{how}", "gate")
+    except TaskError as error:
+        job.result.add_note(f"its gate's message was not sent: {error}")
+        job.log("warn", f"its gate's message was not sent: {error}")
 
 
 def _about_to_run(job: Job) -> str:

@@ -167,9 +167,9 @@ class Job:
             self.execution.spend(usage.cost_usd or 0)
 
     async def approval(
-        self, message: str, *, timeout: float = 0, metadata: Mapping[str, Any] | None = None
+        self, message: str, *, timeout: float = 0, metadata: Mapping[str, Any] | None = None, notify: str | None = None
     ) -> Decision:
-        return await self.runner.gates.ask(self, "approval", message, timeout=timeout, metadata=metadata)
+        return await self.runner.gates.ask(self, "approval", message, timeout=timeout, metadata=metadata, notify=notify)
 
     async def run(
         self,
@@ -260,7 +260,7 @@ class Job:
         config = self.task.config
         if config.command:
             return to_display(config.command, self.scope.text)
-        return self.scope.fill(config.prompt or config.ask or self.task.text)
+        return self.scope.fill(config.prompt or config.ask or config.notify or self.task.text)
 
     async def on_the_clock(self, work: Awaitable[T]) -> T:
         """Await the part of the attempt that the task's `timeout` covers."""

@@ -60,7 +60,7 @@ async def attempt(job: Job) -> None:
         if not job.execution.is_alone:
             await asyncio.sleep(0)  # Then one commit serves all the tasks that begin in this turn.
         job.commit()
-    if job.task.config.cache:
+    if job.task.config.cache and not job.runner.options.is_trial:
         await _through_cache(job)
     else:
         await _work(job)
@@ -186,7 +186,7 @@ async def _wait_for_trigger(job: Job) -> None:
     assert trigger
 
     def late() -> Exception:
-        path = getattr(trigger.options, "path", None)
+        path = getattr(trigger.options, "path", None) if trigger.name in ("file", "directory") else None
         why = f": {missing(job.fill(path), job)}" if path and not job.path(path).exists() else ""
         return TriggerTimeoutError(f"the `{trigger.name}` trigger did not fire in {format_duration(limit)}{why}")
 

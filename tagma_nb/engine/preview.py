@@ -92,7 +92,7 @@ class _Names:
             passed = (each.name for each in self._plan.function.parameters if each.name in self._plan.origins)
             text = f"{config.python}({', '.join(f'{name}={self._text(name, describe)}' for name in passed)})"
         else:
-            template = config.prompt or config.ask
+            template = config.prompt or config.ask or config.notify
             text = template.fill(self._text) if template else self._task.text
         return shorten(self._bound.mask(text), _LONGEST_TEXT)
 

@@ -50,6 +50,8 @@ class RunOptions:
     attended: bool = True
     """If not, the run is suspended once all that is left waits for a person."""
     own_thread: bool = False
+    is_trial: bool = False
+    """It is part of an eval, so it uses no cache and sends no message."""
 
 
 class Runner:
@@ -83,6 +85,7 @@ class Runner:
         self.is_abandoned = False
         self.has_cached = self.has_values_elsewhere = False
         self.shared = Shared()
+        self.sends = {each.key: each for each in heritage.sends}
         self.outside_as_left: dict[str, str] = {}
         """A glance at each variable at the end, which tells the tasks' changes to it from the user's."""
         self.loop = asyncio.new_event_loop() if options.own_thread else asyncio.get_running_loop()

@@ -7,6 +7,7 @@ from ..plugins import TaskError, TriggerBlockedError
 from ..spec.bindings import fresh
 from ..spec.names import Origin
 from ..spec.text import Expression, Template
+from ..store.memories import Memory
 from .elsewhere import fetch_reads
 from .outputs import result_field
 from .plan import CONSTANTS
@@ -67,6 +68,8 @@ class Scope:
             return self.own_input(origin.name)
         if origin.kind == "outside":
             return job.execution.outside.get(origin.name)
+        if origin.kind == "memory":
+            return Memory(origin.name, job.workdir)
         if origin.kind == "special":
             return (
                 _Tasks(job)

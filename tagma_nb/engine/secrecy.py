@@ -16,6 +16,13 @@ def masker_for(
     found = {*marked_as_secret(environment), *marked_as_secret(outside, _SHORTEST_PYTHON_KEY)}
     found.update(_among_globals(namespace))
     for each in plan.with_children():
+        config = each.spec.config
+        triggers = (task.config.trigger.options for task in each.spec.tasks if task.config.trigger)
+        signing = [
+            *(entry.secret_env for entry in config.start_on),
+            *(options.get("secret_env") for options in triggers),
+        ]
+        found.update(environment.get(name or "", "") for name in [*(config.connections or {}).values(), *signing])
         homes = (getattr(function.call, "__globals__", namespace) for function in each.functions.values())
         for home in {id(home): home for home in homes if home is not namespace}.values():
             found.update(_among_globals(home))

@@ -36,6 +36,11 @@ def short_id(step_id: str) -> str:
     return step_id.removeprefix("main.").replace("/main.", "/")
 
 
+def is_within(step_id: str, outer: str) -> bool:
+    """Whether it is that step, or an item or inner task of it."""
+    return f"{step_id}/".startswith((f"{outer}/", f"{outer}["))
+
+
 class TaskState:
     """A task of a run, or an item or inner task of one, as it stands in its latest lap and attempt."""
 

@@ -33,6 +33,7 @@ _VARIABLE = re.compile(r"\$\{?([^\W\d]\w*)\}?|\{([^\W\d]\w*)\}")
 
 _in_background: dict[Run, frozenset[str]] = {}
 """Live background runs, each with the marks by which its cell is known again."""
+_servers: dict[tuple[str, str], Any] = {}
 _displaced: dict[str, Run] = {}
 """Runs whose variables `--define` has taken. A rerun may still want their values."""
 
@@ -166,12 +167,17 @@ def _read(shell: Any, line: str, cell: str | None) -> _Request | None:
     kernel = getattr(shell, "kernel", None)
     if not (kernel and someone_can_click(kernel)):
         arguments.step = False  # Nobody could press Next.
+    if cell is None and arguments.command == "serve":
+        _serve(arguments, variables)
+        return None
     if cell is None:
         shown = commands.to_show(arguments, variables)
         if shown is None:
             return _Request(
                 shell, commands.STARTING[arguments.command](arguments, variables), arguments, f"%tagma {line}"
             )
+        if arguments.command == "eval":
+            variables["_report"] = shown
         print(shown) if isinstance(shown, str) else display(shown)
         return None
     pipeline = from_source(Source(cell, first_line=2), arguments.workdir, arguments.name)
@@ -198,6 +204,18 @@ def _sequel(pipeline: Pipeline, arguments: Namespace) -> sequels.Sequel | None:
     if last is None or (last.status == "success" and not arguments.rerun):
         return None
     return sequels.Sequel(pipeline.workdir, last.id, arguments.rerun, arguments.lap)
+
+
+def _serve(arguments: Namespace, variables: dict[str, Any]) -> None:
+    """Running the cell again replaces its server."""
+    from ..views.serving import ServerWidget
+
+    server, key = commands.server(arguments, variables), (arguments.workdir, arguments.file)
+    if key in _servers:
+        _servers.pop(key).stop()
+    variables["_server"] = _servers[key] = server.start()
+    text = f"{server!r}\n`_server.stop()` stops it."
+    display(ServerWidget(server)._repr_mimebundle_()[0] | {"text/plain": text}, raw=True)  # type: ignore[index]
 
 
 def _define(pipeline: Pipeline, arguments: Namespace, variables: dict[str, Any]) -> None:

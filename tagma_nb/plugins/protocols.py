@@ -253,9 +253,9 @@ class Context(Protocol):
         """What `open_it` gives, opened for the first task of the run that asks, and closed at the run's end."""
 
     async def approval(
-        self, message: str, *, timeout: float = 0, metadata: Mapping[str, Any] | None = None
+        self, message: str, *, timeout: float = 0, metadata: Mapping[str, Any] | None = None, notify: str | None = None
     ) -> Decision:
-        """Put the task to a person. This returns only if they approve."""
+        """Put the task to a person. This returns only if they approve. `notify` names a connection to tell."""
 
 
 class Driver(Protocol):

@@ -31,7 +31,12 @@ _handlers: dict[Category, dict[str, Any]] = {
         "openai": "openai:OpenAI",
         "scripted": "scripted:Scripted",
     },
-    "triggers": {"manual": "triggers:Manual", "file": "triggers:File", "directory": "triggers:Directory"},
+    "triggers": {
+        "manual": "triggers:Manual",
+        "file": "triggers:File",
+        "directory": "triggers:Directory",
+        "webhook": "webhook_trigger:Webhook",
+    },
     "completions": {
         "exit_code": "completions:ExitCode",
         "file_exists": "completions:FileExists",

@@ -23,11 +23,12 @@ class Manual:
         message: Template | None = Field(None, description="What the approver is asked.")
         timeout: Duration = Field(0, description="How long to wait for a decision.")
         metadata: dict[str, Any] | None = Field(None, description="Passed on to the approval gateway.")
+        notify: str | None = Field(None, description="The connection that is told when the gate opens.")
 
     async def watch(self, options: Options, context: Context) -> None:
         default = f'Manual confirmation required for task "{context.task_id}"'
         message = context.fill(options.message) if options.message else default
-        await context.approval(message, timeout=options.timeout, metadata=options.metadata)
+        await context.approval(message, timeout=options.timeout, metadata=options.metadata, notify=options.notify)
 
 
 class File:
@@ -40,7 +41,7 @@ class File:
     async def watch(self, options: Options, context: Context) -> None:
         while True:
             await _appears(lambda: context.path(options.path), Path.is_file)
-            if await _is_finished(context.path(options.path)):
+            if await is_finished(context.path(options.path)):
                 return
 
 
@@ -86,7 +87,7 @@ def _wait_for_entry(path: Path, is_there: Callable[[Path], bool], stop: threadin
             return
 
 
-async def _is_finished(path: Path) -> bool:
+async def is_finished(path: Path) -> bool:
     try:
         before = path.stat()
         await asyncio.sleep(min(max(_STEADY_SECONDS - (time.time() - before.st_mtime), 0), _STEADY_SECONDS))

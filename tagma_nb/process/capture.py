@@ -80,8 +80,13 @@ def _writer(name: str) -> Callable[[Sink, str], int]:
 
 def _divert_displays() -> None:
     """`display()` exists only where a shell has put it among the built-ins, and then it has a publisher."""
-    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    shell = ipython()
     if shell and _diverted.get("display") is not shell.display_pub:
         _diverted["display"] = shell.display_pub
         divert(shell.display_pub, "publish", lambda sink, data, *rest, **options: sink.display(data))
         divert(shell.display_pub, "clear_output", lambda sink, *rest, **options: None)
+
+
+def ipython() -> Any:
+    """The shell that this process is, if it is one."""
+    return getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()

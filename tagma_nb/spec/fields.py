@@ -33,6 +33,12 @@ def _variable(text: str) -> str:
     return text
 
 
+def _environment_name(text: str) -> str:
+    if not text.isidentifier():  # It may be the secret itself, so it is not repeated.
+        raise ValueError("this must be the name of an environment variable, such as `TEAM_URL`, and not its value.")
+    return text
+
+
 def _not_blank(text: str) -> str:
     if not text.strip():
         raise ValueError("this is blank. Fill it in, or remove the key.")
@@ -56,6 +62,7 @@ def _as_list(value: object) -> object:
 NotBlank = AfterValidator(_not_blank)
 Id = Annotated[str, AfterValidator(_identifier)]
 Variable = Annotated[str, AfterValidator(_variable)]
+EnvironmentName = Annotated[str, AfterValidator(_environment_name)]
 Text = Annotated[str, NotBlank]
 Prose = Annotated[Template, NotBlank]
 Count = Annotated[int, Field(ge=1, strict=True)]
@@ -66,6 +73,16 @@ Duration = Annotated[float, BeforeValidator(_seconds, json_schema_input_type=str
 
 WorkdirPath = Annotated[Template, NotBlank, AfterValidator(_inside_workdir)]
 """A path from the workdir. It is checked at load, and again by `Context.path`, since links can appear later."""
+
+
+def _glob(pattern: Template) -> Template:
+    if any("**" in part and part != "**" for part in pattern.split("/")):
+        raise ValueError(f"in `{pattern}`, `**` must be a whole part of the path, as in `data/**/*.csv`.")
+    return pattern
+
+
+Glob = Annotated[WorkdirPath, AfterValidator(_glob)]
+
 
 if TYPE_CHECKING:
     from typing import TypeAlias, TypeVar

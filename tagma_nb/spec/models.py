@@ -6,11 +6,27 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from .bindings import Input, Output
-from .fields import Command, Count, Duration, Flag, Id, Many, Model, Prose, Text, Variable, WorkdirPath
+from .fields import (
+    Command,
+    Count,
+    Duration,
+    EnvironmentName,
+    Flag,
+    Glob,
+    Id,
+    Many,
+    Model,
+    Prose,
+    Text,
+    Variable,
+    WorkdirPath,
+)
+from .limits import MEMORY_ID
+from .starters import StartOn
 from .text import Expression, Template
 
 Category = Literal["drivers", "triggers", "completions", "middlewares", "executors"]
-Kind = Literal["command", "prompt", "python", "ask", "uses"]
+Kind = Literal["command", "prompt", "python", "ask", "uses", "notify"]
 OnFailure = Literal["skip_downstream", "stop_all", "ignore"]
 
 
@@ -85,6 +101,9 @@ Color = Annotated[str, _matching(r"#(?:[0-9a-fA-F]{3}){1,2}|[a-zA-Z]+", "is not 
 Function = Annotated[
     str, _matching(r"(?:[\w.]+:)?[\w.]+", "is not a function's name. Write `clean` or `module:clean`, with no call.")
 ]
+MemoryId = Annotated[
+    str, _matching(MEMORY_ID, "cannot name a memory. Use up to 64 of a-z, 0-9, `_` and `-`, a letter first.")
+]
 PluginName = Annotated[
     str, _matching(r"@tagma/[\w-]+|\w[\w.-]*", "is not a plugin. Name a Python module or an entry point, not a path.")
 ]
@@ -116,15 +135,6 @@ class McpServer(Model):
 class Retry(Model):
     max_attempts: Count = Field(description="The most attempts, counting the first.")
     backoff: Duration = Field(0, description="The wait before the second attempt. It doubles each time.")
-
-
-def _glob(pattern: Template) -> Template:
-    if any("**" in part and part != "**" for part in pattern.split("/")):
-        raise ValueError(f"in `{pattern}`, `**` must be a whole part of the path, as in `data/**/*.csv`.")
-    return pattern
-
-
-Glob = Annotated[WorkdirPath, AfterValidator(_glob)]
 
 
 class CacheConfig(Model):
@@ -174,6 +184,7 @@ class Settings(Model):
         None, description="MCP servers: names from `.mcp.json`, or in place."
     )
     skills: Many[Text] | None = Field(None, description="Skills for prompts: folders with a SKILL.md, or their names.")
+    memories: Many[MemoryId] | None = Field(None, description="Named stores of notes that outlive runs.")
     executor: Executor | None = Field(None, description="Where functions and commands run: `local`, or `dask`.")
     cwd: WorkdirPath | None = Field(None, description="The folder to run in, from the workdir.")
     env: dict[Variable, Template] | None = Field(
@@ -190,6 +201,8 @@ class TaskConfig(Settings):
     python: Function | None = Field(None, description="A notebook function, or `module:function`.")
     ask: Prose | None = Field(None, description="A question for a person. `outputs` make it a form.")
     uses: Text | None = Field(None, description="Another pipeline: a file, or a notebook `Pipeline`.")
+    notify: Prose | None = Field(None, description="A message to send through the connection that `to` names.")
+    to: Text | None = Field(None, description="The connection of a `notify`; or one that is told when an `ask` opens.")
     depends_on: Many[Text] = Field((), description="The tasks that must end first: `task` or `track.task`.")
     continue_from: Text | None = Field(None, description="The task whose conversation this prompt carries on.")
     timeout: Duration = Field(0, description="The time that one attempt may take.")
@@ -233,6 +246,10 @@ class PipelineConfig(Group):
     max_concurrency: Count = Field(32, description="The most tasks that run at once.")
     max_cost_usd: float | None = Field(None, gt=0, description="Abort once drivers have reported this cost.")
     hooks: Hooks | None = Field(None, description="Commands that run around the pipeline and its tasks.")
+    connections: dict[Id, EnvironmentName] | None = Field(
+        None, description="Where messages may go: for each name, the environment variable that holds an Apprise URL."
+    )
+    start_on: Many[StartOn] = Field((), description="What makes `tagma serve` start a run.")
     plugins: Many[PluginName] = Field((), description="Python modules or entry points that register plugins.")
     requires: Requires | None = Field(None, description="Accepted for Tagma 0.7 files.")
     mode: Annotated[str, AfterValidator(_trusted)] | None = Field(None, description="Only `trusted` is accepted.")

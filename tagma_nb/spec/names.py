@@ -17,7 +17,7 @@ _STREAMS |= {field: field for field in _STREAMS.values()}
 class Origin(NamedTuple):
     """`binding` is one of the task's own inputs, `outside` a pipeline input or a notebook variable."""
 
-    kind: Literal["binding", "special", "output", "value", "stream", "outside"]
+    kind: Literal["binding", "special", "output", "value", "stream", "outside", "memory"]
     name: str = ""
     task: int = -1
 

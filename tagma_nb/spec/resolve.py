@@ -114,6 +114,8 @@ def _task(
     elif len(kinds) > 1:
         problems.add(where, f"task `{config.id}` has {listing(kinds, 'and')}, but does one thing. Split it in two.")
     kind = kinds[0] if kinds else "command"
+    if (kind == "notify" and not config.to) or (config.to and kind not in ("notify", "ask")):
+        problems.add((*where, "to"), "`to` names one of the pipeline's `connections`, for a `notify` or an `ask`.")
     if config.max_concurrency and "for_each" not in data:
         problems.add(
             (*where, "max_concurrency"), "on a task this limits `for_each`. To limit the run, set it at the top."

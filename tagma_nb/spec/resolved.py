@@ -60,7 +60,7 @@ class Task:
         config = self.config
         if config.command:
             return config.command.shell or " ".join(config.command.argv or ())
-        return config.prompt or config.python or config.ask or config.uses or ""
+        return config.prompt or config.python or config.ask or config.uses or config.notify or ""
 
 
 @dataclass(frozen=True, eq=False)

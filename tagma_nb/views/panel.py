@@ -12,7 +12,14 @@ from .looks import LOOKS, caption, usage_caption
 from .plain import as_shown, one_line
 from .values import display_html, is_figure, markdown, pre, sentence, table, value_html
 
-_HEADINGS = {"command": "Command", "prompt": "Prompt", "python": "Function", "ask": "Question", "uses": "Pipeline"}
+_HEADINGS = {
+    "command": "Command",
+    "prompt": "Prompt",
+    "python": "Function",
+    "ask": "Question",
+    "uses": "Pipeline",
+    "notify": "Message",
+}
 
 
 def badge(look: str, text: str | None = None) -> str:

@@ -7,6 +7,7 @@ import sys
 import psutil
 import pytest
 
+from tagma_nb import Memory
 from tests.support import agents
 from tests.support.model_server import CACHED, FRESH, WRITTEN, Refuse, Say
 from tests.support.waiting import until
@@ -189,3 +190,16 @@ def test_a_pipelines_own_endpoint_is_not_given_the_users_key_and_can_judge(agent
     ).wait()
     assert (run["t0"].value, run["t0"].stdout, run.usage.cost_usd) == ("A poem", "A poem", 1)
     assert server.keys == ["Bearer none"] * 2 and "A poem" in server.heard()
+
+
+@programs
+def test_an_agent_reads_and_writes_a_memory(agent, server, driver, tmp_path):
+    notes = Memory("notes", tmp_path)
+    notes.cover = "The walrus is called Wally"
+    calls = [("read_cover", {}), ("add_card", {"key": "diet", "text": "Clams"})]
+    server.script = [
+        *(agents.mcp_call(driver, "tagma_memory", tool, {"memory": "notes", **more}) for tool, more in calls),
+        Say("Done"),
+    ]
+    run = agent(memories="notes").wait()
+    assert (run.success, dict(notes), "called Wally" in server.heard()) == (True, {"diet": "Clams"}, True), run

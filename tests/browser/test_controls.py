@@ -151,3 +151,20 @@ def test_a_large_graph_opens_on_the_table(lab):
         notebook.button("Graph").click()
         notebook.page.get_by_label("Find a task").fill("t399")
         expect(notebook.node("t399")).to_be_in_viewport()
+
+
+def test_serving_and_an_evals_grid(lab):
+    evaluating = (
+        "import tagma_nb\ntagma_nb.evaluate('tasks: [{id: a, command: echo no}]', [{'expected': 'yes'}], 'equals', 1)"
+    )
+    with lab.notebook("%tagma serve p.yaml", evaluating) as notebook:
+        (notebook.folder / "p.yaml").write_text("start_on: {file: '*.csv'}\ntasks: [{id: a, command: echo}]")
+        notebook.run_all()
+        expect(notebook.output(1)).to_contain_text("● serving")
+        (notebook.folder / "new.csv").touch()
+        expect(notebook.output(1)).to_contain_text(": success.")
+        notebook.button("Stop").click()
+        expect(notebook.output(1)).to_contain_text("■ stopped")
+        expect(notebook.output(2).locator("progress")).to_have_attribute("value", "1")
+        notebook.output(2).locator("summary").click()
+        expect(notebook.output(2).get_by_text("it gave 'no', not 'yes'")).to_be_visible()

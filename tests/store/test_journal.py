@@ -8,8 +8,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from tagma_nb import PipelineError, TagmaError, inbox, load_pipeline, open_run, resume, runs
+from tagma_nb import Memory, PipelineError, TagmaError, inbox, load_pipeline, open_run, resume, runs
 from tagma_nb.api.launch import Setting, prepare
+from tagma_nb.evals import open_eval
 from tagma_nb.store import database
 from tests.support.waiting import until
 
@@ -42,6 +43,14 @@ def test_what_each_format_stored_opens_whole(sample, tmp_path):
         [1, 2, 3],
         2,
         "ada, in advance",
+    )
+    notes, report = Memory("notes", tmp_path), open_eval(None, tmp_path)
+    notes.restore("diet")
+    assert (notes.cover, dict(notes), report.pass_rate, report.trials[1].reason) == (
+        "Penguins",
+        {"diet": "krill"},
+        0.5,
+        "`equals`: it gave 'hi', not 'ho'",
     )
     assert inbox(tmp_path)[0].message == "Which colour?"
     assert open_run("waits", tmp_path).answer("colour", "teal")

@@ -1,3 +1,4 @@
+import socket
 import time
 
 import psutil
@@ -30,3 +31,9 @@ FAMILY = (
     "(setsid sleep 600 & echo $! >> pids); (env -i sleep 600 & echo $! >> pids); wait"
 )
 FAMILY_SIZE = 5
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

@@ -6,6 +6,7 @@ from ...spec.models import Kind
 from ..job import Job
 from .ask import run_ask
 from .command import run_command
+from .notify import run_notify
 from .prompt import run_prompt
 from .python import run_python
 from .uses import run_uses
@@ -16,4 +17,5 @@ KINDS: dict[Kind, Callable[[Job], Awaitable[None]]] = {
     "python": run_python,
     "ask": run_ask,
     "uses": run_uses,
+    "notify": run_notify,
 }

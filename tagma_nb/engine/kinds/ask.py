@@ -9,7 +9,7 @@ async def run_ask(job: Job) -> None:
     question = job.resolved_text()
     job.execution.pause(job)
     decision = await job.runner.gates.ask(
-        job, "question", question, timeout=job.task.config.timeout, form=form_of(job.task)
+        job, "question", question, timeout=job.task.config.timeout, form=form_of(job.task), notify=job.task.config.to
     )
     job.result.held = decision.value
     job.result.outputs = {

@@ -7,12 +7,15 @@ from dataclasses import replace
 from ...plugins import Prompt, TaskError, Usage
 from ...spec.bindings import Binding
 from ...spec.names import Origin
+from ...store.memories import Memory
+from ..equipment import MEMORY_SERVER
 from ..events import Conversation
 from ..feedback import account_of_failure
 from ..job import Job
 from ..rendering import NotText, as_json, as_text, is_table
 
 _LONGEST_REPEATED = 200
+_LONGEST_MEMORY = 200_000
 
 
 async def prepare(job: Job) -> tuple[str, Conversation | None]:
@@ -30,6 +33,8 @@ async def _prepare(job: Job) -> tuple[str, Conversation | None]:
         prompt = prompt.with_block("Output Format", wanted)
     for skill in job.plan.skills:
         prompt = prompt.with_block(f"Skill: {skill.parent.name}, in {skill.parent}", skill.read_text("utf-8-sig"))
+    for memory in task.settings.memories or ():
+        prompt = prompt.with_block(f"Memory: {memory}", await job.off_loop(_recollection, job, memory))
     for middleware in job.plan.middlewares:
         prompt = await job.use(middleware, prompt)
         if not isinstance(prompt, Prompt):
@@ -65,6 +70,19 @@ async def run_prompt(job: Job) -> None:
         driver.name, str(job.cwd), reply.session_id, request.spent + (result.usage or Usage())
     )
     result.exit_code = 0
+
+
+def _recollection(job: Job, memory_id: str) -> str:
+    if job.plan.request and MEMORY_SERVER in job.plan.request.mcp:
+        return f"It outlives this task. Use the `{MEMORY_SERVER}` tools on it, starting with `read_cover`."
+    memory = Memory(memory_id, job.workdir)
+    text = "\n\n".join([memory.cover, *(f"## {key}\n{card}" for key, card in memory.cards().items())]).strip()
+    if len(text) > _LONGEST_MEMORY:
+        raise TaskError(
+            f"the memory `{memory_id}` is past the limit of {_LONGEST_MEMORY:,} characters for a driver with no tools. "
+            "Use an agent program, or have a function search it"
+        )
+    return text or "It is empty."
 
 
 def _input_lines(job: Job) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import json
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -103,7 +103,21 @@ class Opening(Struct, omit_defaults=True, tag="opening", tag_field="type"):
     """Which of the results so far still stand. The rest are dropped, and these are numbered afresh."""
 
 
-Entry = Event | Kept | Opening
+class Send(Struct, tag="send", tag_field="type"):
+    """A message is about to be sent; or, in a later entry, how that came out."""
+
+    step: str
+    place: str
+    content: str
+    """Its digest."""
+    outcome: Literal["unknown", "delivered", "failed"] = "unknown"
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.step, self.place
+
+
+Entry = Event | Kept | Opening | Send
 
 _encoder = msgspec.json.Encoder(enc_hook=str)
 

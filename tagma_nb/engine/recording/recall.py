@@ -17,7 +17,7 @@ from ..results import IN_STDOUT, NOT_HELD, Result
 from ..state import short_id
 from ..status import FAILURES, Status
 from .definitions import Change, changes
-from .entries import Definition, Kept, Place
+from .entries import Definition, Kept, Place, Send
 
 Memo = dict[Place, "Past"]
 
@@ -69,6 +69,7 @@ class Heritage:
     rerun_of: str | None = None
     forced: str | None = None
     """The step that is being rerun, and so does not use its cache."""
+    sends: tuple[Send, ...] = ()
     is_complete: bool = False
     """The run had succeeded and nothing has changed, so not even a hook runs."""
 

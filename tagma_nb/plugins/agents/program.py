@@ -82,6 +82,7 @@ class AgentProgram:
     program: ClassVar[str]
     package: ClassVar[str]
     Options = ProgramOptions
+    has_tools = True
 
     def lacks(self, options: ProgramOptions, request: Request, env: Mapping[str, str]) -> str | None:
         if not shutil.which(self.program, path=env.get("PATH")):

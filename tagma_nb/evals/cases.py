@@ -1,0 +1,179 @@
+"""An eval's cases, from a list, a table or a file."""
+
+import contextlib
+import csv
+import io
+import json
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ..engine.rendering import is_table
+from ..spec.names import python_name
+from ..spec.problems import TagmaError, did_you_mean, listing, nearest
+
+MOST_CASES = 100_000
+_FIELDS = ("id", "input", "expected", "tags")
+_Row = tuple[str, Mapping[str, Any]]
+"""Where it stands, for messages, and what it holds."""
+
+
+class EvalError(TagmaError, ValueError):
+    """An eval was refused before anything ran."""
+
+
+class Case(dict[str, Any]):
+    """`id`, `input`, `expected` and `tags`, as keys or as attributes."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(name)
+        return self[name]
+
+
+def read_cases(source: Any, declared: Collection[str]) -> list[Case]:
+    """`declared` are the names of the pipeline's inputs."""
+    cases: dict[str, Case] = {}
+    for number, (place, row) in enumerate(_rows(source, declared), 1):
+        if not isinstance(row, Mapping):
+            raise EvalError(f"{place} must be a mapping with {listing(_FIELDS, 'and')}, not a {type(row).__name__}.")
+        case = _case(row, number, declared, place)
+        if cases.setdefault(case.id, case) is not case:
+            raise EvalError(f"{place} has the id `{case.id}`, as an earlier case has. Give each its own.")
+        if number > MOST_CASES:
+            raise EvalError(f"the cases are past the limit of {MOST_CASES:,}.")
+    if not cases:
+        raise EvalError("there are no cases.")
+    return list(cases.values())
+
+
+def _case(row: Mapping[str, Any], number: int, declared: Collection[str], place: str) -> Case:
+    """Any other key is an input, so that a table may have a column for each."""
+    own = {_plain_name(key): value for key, value in row.items() if _plain_name(key) in _FIELDS}
+    known = {_plain_name(name): name for name in declared}
+    given = own.get("input")
+    if given is not None and not isinstance(given, Mapping):
+        given = {next(iter(declared)) if len(declared) == 1 else "input": given}
+    inputs = dict(given or {})
+    for key, value in row.items():
+        name = _plain_name(key).removeprefix("input.")
+        if _plain_name(key) in _FIELDS or value is None:
+            continue
+        if name not in known and (meant := nearest(name, {*_FIELDS} - own.keys(), cutoff=0.85)):
+            raise EvalError(f"{place} has `{key}`. Did you mean `{meant}`?")
+        inputs |= {known[name]: value} if name in known else {str(key).strip().removeprefix("input."): value}
+        if name not in known and not declared:
+            inputs.setdefault(name, value)
+    tags = own.get("tags")
+    tags = (
+        re.split(r"[,;]", tags)
+        if isinstance(tags, str)
+        else tags
+        if isinstance(tags, Iterable)
+        else [tags] * (tags is not None)
+    )
+    case_id = str(number if own.get("id") is None else own["id"]).strip()
+    return Case(
+        id=case_id,
+        input=inputs,
+        expected=own.get("expected"),
+        tags=[str(tag).strip() for tag in tags if str(tag).strip()],
+    )
+
+
+def _plain_name(key: object) -> str:
+    return python_name("_".join(str(key).split())).lower()
+
+
+def _rows(source: Any, declared: Collection[str]) -> Iterator[_Row]:
+    if isinstance(source, str | os.PathLike):
+        return _file_rows(Path(source).expanduser(), declared)
+    if is_table(source):
+        if hasattr(source, "to_dicts"):
+            source = source.to_dicts()
+        else:
+            table = source.reset_index() if source.index.name == "id" else source
+            source = table.astype(object).where(table.notna(), None).to_dict("records")
+    if isinstance(source, Mapping) or not isinstance(source, Iterable):
+        raise EvalError("the cases must be a list, a DataFrame, or the path of a CSV, JSON or JSON Lines file.")
+    return ((f"case {number}", row) for number, row in enumerate(source, 1))
+
+
+def _file_rows(file: Path, declared: Collection[str]) -> Iterator[_Row]:
+    kind = file.suffix.lower()
+    if kind not in (".csv", ".tsv", ".json", ".jsonl", ".ndjson"):
+        raise EvalError(f"{file.name} is not a .csv, .json or .jsonl file. Save it as one, or give a DataFrame.")
+    try:
+        text = file.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise EvalError(f"{file.name} is not UTF-8 text. Save it again; in Excel, as `CSV UTF-8`.") from None
+    except OSError as error:
+        hint = did_you_mean(file.name, (other.name for other in file.parent.glob(f"*{kind}")))
+        raise EvalError(f"cannot read {file}: {error.strerror}.{hint}") from None
+    if kind in (".csv", ".tsv"):
+        return _csv_rows(text, file.name, declared)
+    if kind == ".json":
+        listed = _json(text, file.name, 0)
+        listed = listed.get("cases") if isinstance(listed, dict) else listed
+        if not isinstance(listed, list):
+            raise EvalError(f"{file.name} must hold a list of cases.")
+        return ((f"case {number} of {file.name}", row) for number, row in enumerate(listed, 1))
+    lines = enumerate(text.split("\n"))
+    return (
+        (f"line {index + 1} of {file.name}", _json(line, file.name, index)) for index, line in lines if line.strip()
+    )
+
+
+def _json(text: str, name: str, lines_before: int) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise EvalError(f"line {lines_before + error.lineno} of {name} is not JSON: {error.msg}.") from None
+
+
+def _csv_rows(text: str, name: str, declared: Collection[str]) -> Iterator[_Row]:
+    """The header is the first row that names a field or an input. It tells the separator."""
+    known = {*_FIELDS, *map(_plain_name, declared)}
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+
+    def headings(line: str, separator: str) -> int:
+        return len(
+            known.intersection(
+                map(_plain_name, next(csv.reader([line], delimiter=separator, skipinitialspace=True), ()))
+            )
+        )
+
+    lines = text.split("\n")
+    start = next(
+        (index for index, line in enumerate(lines[:50]) if any(headings(line, each) for each in ",;\t|")), None
+    )
+    if start is None:
+        raise EvalError(f"{name} has no header. Its first row must name columns such as {listing(_FIELDS, 'and')}.")
+    separator = max(",;\t|", key=lambda each: (headings(lines[start], each), lines[start].count(each)))
+    reader = csv.reader(io.StringIO("\n".join(lines[start:])), delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        header = [cell.strip() for cell in next(reader)]
+        if len(named := [_plain_name(cell) for cell in header if cell]) != len(set(named)):
+            raise EvalError(f"the header of {name} names a column twice. Rename one.")
+        for cells in reader:
+            place, cells = f"line {start + reader.line_num} of {name}", [cell.strip() for cell in cells]
+            if any(cells[len(header) :]):
+                raise EvalError(
+                    f"{place} has more cells than the header. Put quotes round a cell that holds `{separator}`."
+                )
+            if any(cells) and cells != header:
+                yield place, {key: _cell(key, cell) for key, cell in zip(header, cells, strict=False) if key}
+    except csv.Error as error:
+        raise EvalError(
+            f"line {start + reader.line_num} of {name} cannot be read: {error}. Check its quotes."
+        ) from None
+
+
+def _cell(column: str, text: str) -> Any:
+    """Text stays text: a declared input's `type` converts it. Only `input` and `expected` may hold a JSON object."""
+    if _plain_name(column) in ("input", "expected") and text.startswith("{"):
+        with contextlib.suppress(ValueError):
+            return json.loads(text)
+    return text or None

@@ -1,0 +1,283 @@
+"""Making an eval's trials. They are ordinary runs, all on one loop, and are not journalled."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import copy
+import inspect
+import os
+import shutil
+import threading
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal
+
+from ..api.launch import Options, Setting, draft, namespace_of, prepare
+from ..api.pipeline import Pipeline, load_pipeline
+from ..api.run import Run
+from ..engine.elsewhere import fetch
+from ..engine.events import now
+from ..engine.feedback import account_of_failure
+from ..engine.glances import glance
+from ..engine.rendering import preview, shorten
+from ..engine.status import Status
+from ..plugins import Usage
+from ..spec.load import written_value
+from ..spec.problems import PipelineError, did_you_mean
+from ..spec.resolved import NoSuchTask, Spec
+from ..store.folders import generate_run_id
+from ..store.masking import Masker, marked_as_secret
+from .cases import Case, EvalError, read_cases
+from .graders import BUILT_IN, Grader, Subject, grader
+from .report import About, Report, Trial
+from .showing import progress_bar
+from .stored import save
+
+_LONGEST_KEPT = 4000
+_TRIAL = Setting(own_thread=False, attended=False, is_recorded=False, is_trial=True)
+
+
+def evaluate(
+    pipeline: Pipeline | str | os.PathLike[str],
+    cases: Any,
+    graders: Any,
+    repeats: int = 3,
+    *,
+    task: str | None = None,
+    namespace: Mapping[str, Any] | None = None,
+    max_cost_usd: float | None = None,
+    threshold: float = 0.8,
+    max_concurrency: int = 8,
+    approve: str | Iterable[str] | Literal[True] | None = None,
+    answers: Mapping[str, Any] | None = None,
+) -> Report:
+    """Run the pipeline `repeats` times for each case, and grade the value of `task`, by default the last.
+
+    A trial passes if its graders' weighted score reaches `threshold`. This blocks; an interrupt stores what there is.
+    """
+    spec = (pipeline if isinstance(pipeline, Pipeline) else load_pipeline(pipeline)).spec
+    if not (type(repeats) is int and repeats >= 1 and max_concurrency >= 1 and 0 < threshold <= 1):
+        raise EvalError(
+            "`repeats` and `max_concurrency` are whole numbers from 1, and `threshold` is above 0, up to 1."
+        )
+    try:
+        graded = spec.find(task) if task else spec.tasks[-1]
+    except NoSuchTask as error:
+        raise EvalError(f"task: {error}") from None
+    options = Options(namespace=namespace_of({"namespace": namespace}), only=graded.id, answers=answers, max_log_runs=0)
+    options["approve"] = list(approve) if isinstance(approve, Iterable) and not isinstance(approve, str) else approve
+    listed = read_cases(cases, list(spec.config.inputs or ()))
+    mask = _checked(spec, listed, options)
+    report = Report(
+        id=generate_run_id().replace("run_", "eval_"),
+        name=mask(spec.name),
+        started_at=now(),
+        repeats=repeats,
+        threshold=threshold,
+        cases={case.id: _about(case, mask) for case in listed},
+    )
+    evaluation = _Evaluation(spec, graded.id, _as_graders(graders), options, report, max_cost_usd)
+    try:
+        evaluation.see_through(listed, max_concurrency)
+    finally:
+        save(report, spec.workdir)
+    return report
+
+
+class _Evaluation:
+    def __init__(
+        self,
+        spec: Spec,
+        task_id: str,
+        graders: Sequence[Grader],
+        options: Options,
+        report: Report,
+        budget: float | None,
+    ) -> None:
+        self._spec, self._task_id, self._options, self._report, self._budget = spec, task_id, options, report, budget
+        names = [each.name for each in graders]
+        self._graders = {
+            f"{each.name} {index + 1}" if names.count(each.name) > 1 else each.name: each
+            for index, each in enumerate(graders)
+        }
+        self._judges = {id(each.settings): self._judge(each.settings) for each in graders if each.settings is not None}
+        self._live: set[Run] = set()
+        self._spent, self._in_hand = 0.0, 0
+        self._was_interrupted = False
+
+    def see_through(self, cases: Sequence[Case], at_once: int) -> None:
+        report, done = self._report, concurrent.futures.Future[None]()
+        planned = ((case, repeat) for repeat in range(1, report.repeats + 1) for case in cases)
+
+        async def work_together() -> None:
+            await asyncio.gather(*(self._work(planned) for _ in range(at_once)))
+
+        def on_own_loop() -> None:
+            try:
+                done.set_result(asyncio.run(work_together()))
+            except BaseException as error:
+                done.set_exception(error)
+
+        threading.Thread(target=on_own_loop, name="tagma-eval", daemon=True).start()
+        with progress_bar(report.name, len(cases) * report.repeats) as show:
+            while True:
+                try:
+                    has_ended = bool(concurrent.futures.wait([done], 0.25).done)
+                    show(len(report.trials), sum(trial.passed for trial in list(report.trials)))
+                    if has_ended:
+                        break
+                except KeyboardInterrupt:
+                    if self._was_interrupted:
+                        raise
+                    self._was_interrupted, report.stopped = True, "it was interrupted"
+                    for run in list(self._live):
+                        run.abort()
+        done.result()
+        if self._was_interrupted:
+            raise KeyboardInterrupt
+
+    async def _work(self, planned: Iterator[tuple[Case, int]]) -> None:
+        for case, repeat in planned:
+            while self._might_overspend():
+                await asyncio.sleep(0.01)
+            if self._budget is not None and self._spent >= self._budget:
+                self._report.stopped = f"it had cost ${self._spent:.4f}, and `max_cost_usd` is {self._budget:g}"
+            if self._report.stopped:
+                return
+            self._in_hand += 1
+            trial = await self._trial(case, repeat)
+            self._in_hand -= 1
+            self._spent += trial.usage.cost_usd or 0
+            if not self._was_interrupted:
+                self._report.trials.append(trial)
+
+    def _might_overspend(self) -> bool:
+        """Whether the trials in hand may use up the budget. Until one has ended, nobody knows what one costs."""
+        if self._budget is None or not self._in_hand:
+            return False
+        ended = len(self._report.trials)
+        return not ended or self._spent * (1 + self._in_hand / ended) >= self._budget
+
+    async def _trial(self, case: Case, repeat: int) -> Trial:
+        began, spent = time.perf_counter(), []
+        async with contextlib.AsyncExitStack() as folders:
+
+            async def run_once(spec: Spec, inputs: Mapping[str, Any], options: Options) -> Run:
+                run = prepare(spec, inputs, options | {"run_id": generate_run_id().replace("run_", "trial_")}, _TRIAL)
+                folders.callback(shutil.rmtree, run.log_path.parent, ignore_errors=True)
+                self._live.add(run)
+                run.runner.start()
+                await asyncio.wrap_future(run.runner.done)
+                self._live.discard(run)
+                spent.append(run.usage)
+                return run
+
+            async def ask(settings: Mapping[str, Any], prompt: str) -> Run:
+                return await run_once(
+                    self._judges[id(settings)], {"prompt": prompt}, Options(namespace={}, max_log_runs=0)
+                )
+
+            try:
+                run = await run_once(self._spec, _own_copy(case.input), self._options)
+            except PipelineError as error:
+                return Trial(case.id, repeat, False, 0, 0, error.problems[0].message)
+            trial, task = Trial(case.id, repeat, False, 0, time.perf_counter() - began), run[self._task_id]
+            if task.status is Status.SUCCESS:
+                await fetch([task.result])
+                trial.value = shorten(task.mask(preview(task.value)), _LONGEST_KEPT)
+                await self._grade(trial, Subject(task.value, case, task, ask))
+            else:
+                trial.reason, trial.output = _why_no_value(run, task.account)
+            trial.reason, trial.usage = shorten(task.mask(trial.reason), 600), sum(spent, Usage())
+            return trial
+
+    async def _grade(self, trial: Trial, subject: Subject) -> None:
+        reasons, weighted, is_barred = [], [], False
+        bar = self._report.threshold - 1e-9
+        trial.grades = {}
+        for name, each in self._graders.items():
+            try:
+                score, why = await each.check(subject)
+                trial.grades[name] = score
+            except Exception as error:
+                score, why, trial.grades[name], is_barred = 0, f"it raised {type(error).__name__}: {error}", None, True
+            reasons += [f"`{name}`: {why or f'it gave {score:g}'}"] * (score < bar)
+            is_barred |= each.must_pass and score < bar
+            weighted += [] if each.must_pass else [(score, each.weight)]
+        trial.score = (
+            sum(score * weight for score, weight in weighted) / sum(weight for _, weight in weighted)
+            if weighted
+            else float(not is_barred)
+        )
+        trial.passed = not is_barred and trial.score >= bar
+        trial.reason = "" if trial.passed else "; ".join(reasons)
+
+    def _judge(self, settings: Mapping[str, Any]) -> Spec:
+        spec, graded = self._spec, self._spec.find(self._task_id)
+        own = {} if "driver" in settings else {key: written_value(spec, graded, key) for key in ("driver", "model")}
+        task = {"id": "judge", "prompt": "{{inputs.prompt}}", "timeout": "10m", "permissions": {"read": False}}
+        env = {name: str(value) for name, value in (graded.settings.env or {}).items() if not value.names}
+        judge = load_pipeline({"tasks": [task | own | {"env": env} | dict(settings)]}, spec.workdir).spec
+        draft(judge, {"prompt": ""}, Options(namespace={}), _TRIAL)
+        return judge
+
+
+def _checked(spec: Spec, cases: Sequence[Case], options: Options) -> Masker:
+    """Refuse now what a trial would be refused for."""
+    drafts: dict[frozenset[str], Any] = {}
+    for case in cases:
+        try:
+            if (names := frozenset(case.input)) not in drafts:
+                drafts[names] = draft(spec, case.input, options, _TRIAL).bound
+            drafts[names].plan.outside_values(case.input)
+        except PipelineError as error:
+            raise PipelineError(error.problems, f"{error.origin or 'the pipeline'}, for case {case.id}") from None
+        except ValueError as error:
+            raise EvalError(f"in case {case.id}, {error}.") from None
+    mask: Masker = next(iter(drafts.values())).mask
+    mask.add(secret for case in cases for secret in marked_as_secret(case.input, 16))
+    return mask
+
+
+def _as_graders(given: Any) -> list[Grader]:
+    listed = list(given) if isinstance(given, list | tuple) else [given]
+    if not listed:
+        raise EvalError("there are no graders. Give a function `(value, case)`, or a built-in one such as `equals()`.")
+    return [_as_grader(each) for each in listed]
+
+
+def _as_grader(given: Any) -> Grader:
+    if isinstance(given, Grader):
+        return given
+    if callable(given) and given not in BUILT_IN.values():
+        return grader(given)
+    options = dict(given) if isinstance(given, Mapping) else {"type": getattr(given, "__name__", given)}
+    kind = str(options.pop("type", ""))
+    if kind not in BUILT_IN:
+        raise EvalError(f"there is no grader `{kind}`.{did_you_mean(kind, BUILT_IN)} There are: {', '.join(BUILT_IN)}.")
+    try:
+        return BUILT_IN[kind](**options)
+    except TypeError:
+        known = [*list(inspect.signature(BUILT_IN[kind]).parameters)[:-1], "weight", "must_pass"]
+        raise EvalError(
+            f"the grader `{kind}` takes {', '.join(known)}; it was given {', '.join(options) or 'none'}."
+        ) from None
+
+
+def _about(case: Case, mask: Masker) -> About:
+    shown = (shorten(mask(preview(each)), _LONGEST_KEPT) for each in (case.input, case.expected))
+    return About(next(shown), glance(sorted(case.input.items())), next(shown), case.tags)
+
+
+def _own_copy(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """So that a trial which alters a list does not alter the next one's case."""
+    return {name: copy.deepcopy(value) if type(value) in (list, dict, set) else value for name, value in inputs.items()}
+
+
+def _why_no_value(run: Run, account: str) -> tuple[str, str]:
+    for request in run.pending:
+        return f"it waits for a person at `{run[request.task_id].short_id}`. Give the eval `approve` or `answers`", ""
+    failure = next(iter(run.state.failures.values()), None)
+    return run.reason or account, shorten(
+        account_of_failure(failure).partition("\n")[2], _LONGEST_KEPT
+    ) if failure else ""

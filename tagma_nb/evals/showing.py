@@ -1,0 +1,113 @@
+"""A report as text and as HTML, and the progress of an eval."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from html import escape
+
+from ..api.showing import in_kernel
+from ..spec.durations import format_duration
+from ..views.looks import usage_caption
+from ..views.panel import badge
+from ..views.plain import one_line
+from ..views.static import page
+from ..views.values import pre, sentence, table
+from .report import Report, Trial
+
+_MOST_ROWS = 100
+_MOST_LINES = 10
+_GRID_BYTES = 700_000
+
+
+def report_text(report: Report) -> str:
+    failed = [trial for own in report.by_case.values() for trial in [each for each in own if not each.passed][:1]]
+    lines = [f"  ✗ {trial.case}: {one_line(trial.reason, 160)}" for trial in failed[:_MOST_LINES]]
+    more = [f"  ... and {len(failed) - len(lines):,} more cases"] * (len(failed) > len(lines))
+    return "\n".join(
+        [f"{report.name}: {_headline(report)}", " · ".join(_figures(report)), *_stopped(report), *lines, *more]
+    )
+
+
+def report_html(report: Report) -> str:
+    rows, room = [], _GRID_BYTES
+    for case in sorted(report.shares, key=lambda case: report.shares[case] == 1)[:_MOST_ROWS]:
+        about, own = report.cases[case], report.by_case[case]
+        cells = [_cell(trial, about.expected) for trial in own] + [""] * (report.repeats - len(own))
+        rows.append(
+            [escape(one_line(case, 40)), *cells, f'<span class="tg-muted">{escape(one_line(about.input, 90))}</span>']
+        )
+        if (room := room - sum(len(cell.encode()) for cell in rows[-1])) < 0:
+            rows.pop()
+            break
+    title = f'<b class="tg-title">{escape(one_line(report.name, 80))}</b>'
+    left_out = len(report.shares) - len(rows)
+    return page(
+        f'<div class="tg-head">{title} {badge("success" if report.success else "failed", _headline(report))}</div>'
+        f'<p class="tg-muted">{escape(" · ".join(_figures(report)))}</p>'
+        + "".join(f'<div class="tg-cause" data-look="gate">{sentence(line)}</div>' for line in _stopped(report))
+        + table(["Case", *map(str, range(1, report.repeats + 1)), "Input"], rows, "tg-tasks tg-trials")
+        + f'<p class="tg-muted">… and {left_out:,} more, in <code>to_frame()</code>.</p>' * bool(left_out)
+    )
+
+
+@contextlib.contextmanager
+def progress_bar(name: str, total: int) -> Iterator[Callable[[int, int], object]]:
+    """Gives the function to tell how many trials have ended, and how many of them passed."""
+    if in_kernel():
+        from IPython.display import DisplayHandle
+
+        def bundle(ended: int, passed: int) -> dict[str, str]:
+            said = f"{name}: {ended:,} of {total:,}, {passed:,} passed"
+            return {
+                "text/html": f'<progress value="{ended}" max="{total}"></progress> {escape(said)}',
+                "text/plain": said,
+            }
+
+        handle = DisplayHandle()
+        handle.display(bundle(0, 0), raw=True)
+        yield lambda ended, passed: handle.update(bundle(ended, passed), raw=True)
+    elif sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import Progress
+
+        with Progress(
+            console=Console(stderr=True), transient=True, redirect_stdout=False, redirect_stderr=False
+        ) as progress:
+            bar = progress.add_task("", total=total)
+            yield lambda ended, passed: progress.update(
+                bar, completed=ended, description=f"{passed:,} of {ended:,} passed"
+            )
+    else:
+        yield lambda ended, passed: None
+
+
+def _headline(report: Report) -> str:
+    if not report.trials:
+        return "✗ nothing ran"
+    low, high = report.interval
+    return f"{'✓' if report.success else '✗'} {report.pass_rate:.0%} passed (95% interval: {low:.0%} to {high:.0%})"
+
+
+def _figures(report: Report) -> list[str]:
+    figures = [f"{len(report.shares):,} cases, {len(report.trials):,} trials"]
+    if report.reliability is not None:
+        figures += [
+            f"{report.reliability:.0%} always pass",
+            f"{report.pass_at_k:.0%} at least once",
+            f"{len(report.flaky):,} flaky",
+        ]
+    latency = f"median {format_duration(report.latency.p50)}, p95 {format_duration(report.latency.p95)}"
+    return list(filter(None, [*figures, latency, usage_caption(report.usage), report.id]))
+
+
+def _stopped(report: Report) -> list[str]:
+    made = f"{len(report.trials):,} of {len(report.cases) * report.repeats:,} trials"
+    return [f"It stopped after {made}, because {report.stopped}."] if report.stopped else []
+
+
+def _cell(trial: Trial, expected: str) -> str:
+    if trial.passed:
+        return badge("success", "✓")
+    facts = (("Value", trial.value), ("Expected", expected), ("Output", trial.output))
+    body = "".join(f'<div class="tg-label">{label}</div>{pre(text[:1500])}' for label, text in facts if text)
+    return f"<details><summary>{badge('failed', '✗')}</summary><div>{sentence(trial.reason)}</div>{body}</details>"

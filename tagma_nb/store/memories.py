@@ -1,0 +1,164 @@
+"""Memories: named stores of text that outlive runs, each a cover page and keyed cards."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, MutableMapping
+from pathlib import Path
+
+from ..spec.limits import MEMORY_ID
+from ..spec.paths import existing_folder
+from ..spec.problems import TagmaError
+from .database import Database
+from .folders import store_folder
+
+MOST_CARDS = 200
+LONGEST_TEXT = 64_000
+LONGEST_KEY = 200
+MOST_HITS = 20
+_COVER = ""
+
+
+class MemoryRefused(TagmaError, ValueError):
+    """A write was not made, and the memory is as it was."""
+
+
+class _Pages(Database):
+    VERSION = 1
+    SCHEMA = """
+        CREATE TABLE pages (
+            memory TEXT NOT NULL, key TEXT NOT NULL, text TEXT, previous TEXT, PRIMARY KEY (memory, key)
+        )
+    """
+
+    def __init__(self, workdir: Path) -> None:
+        super().__init__(store_folder(workdir) / "memories.sqlite")
+
+    def read(self, memory: str, key: str) -> tuple[str | None, str | None]:
+        """A page's text, and the version before it."""
+        rows = self.execute("SELECT text, previous FROM pages WHERE memory = ? AND key = ?", memory, key)
+        return rows[0] if rows else (None, None)
+
+
+class Memory(MutableMapping[str, str]):
+    """Its cards, by key. A write over text that has changed since this object read it is refused, so none is lost."""
+
+    def __init__(self, id: str, workdir: str | os.PathLike[str] = ".") -> None:
+        if not re.fullmatch(MEMORY_ID, id):
+            raise MemoryRefused(f"`{id}` cannot name a memory. Use up to 64 of a-z, 0-9, `_` and `-`, a letter first.")
+        self.id, self.workdir = id, existing_folder(workdir)
+        self._seen: dict[str, str | None] = {}
+
+    @property
+    def cover(self) -> str:
+        return self._read(_COVER) or ""
+
+    @cover.setter
+    def cover(self, text: str) -> None:
+        self._replace(_COVER, text)
+
+    def __getitem__(self, key: str) -> str:
+        if not isinstance(key, str) or key == _COVER or (text := self._read(key)) is None:
+            raise KeyError(key)
+        return text
+
+    def __setitem__(self, key: str, text: str) -> None:
+        self._replace(_checked_key(key), text)
+
+    def __delitem__(self, key: str) -> None:
+        if key not in self.cards():
+            raise KeyError(key)
+        self._write(key, lambda text, previous: None)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.cards())
+
+    def __len__(self) -> int:
+        return len(self.cards())
+
+    def __repr__(self) -> str:
+        return f"<Memory {self.id}: {len(self)} cards>"
+
+    def cards(self) -> dict[str, str]:
+        with _Pages(self.workdir) as pages:
+            select = "SELECT key, text FROM pages WHERE memory = ? AND key != '' AND text NOT NULL ORDER BY key"
+            return dict(pages.execute(select, self.id))
+
+    def add(self, key: str, text: str) -> None:
+        def if_absent(now: str | None, _previous: str | None) -> str:
+            if now is not None:
+                raise MemoryRefused(f"there is already a card `{key}`. Read it and update it, or use another key.")
+            return _checked_text(text)
+
+        self._write(_checked_key(key), if_absent)
+
+    def edit(self, key: str, change: Callable[[str], str]) -> None:
+        """Change a card in one step that no other writer can come between. A new card starts as empty text."""
+        self._write(_checked_key(key), lambda text, previous: _checked_text(change(text or "")))
+
+    def restore(self, key: str | None = None) -> None:
+        """Bring back the version before the last write or deletion: of a card, or else of the cover."""
+
+        def earlier(_text: str | None, previous: str | None) -> str:
+            if previous is None:
+                raise MemoryRefused(f"{_page(key)} has no earlier version.")
+            return previous
+
+        self._write(key or _COVER, earlier)
+
+    def search(self, words: str) -> dict[str, str]:
+        """The cards that hold any of the words, in any case; those with the most come first."""
+        wanted, cards = set(words.casefold().split()), self.cards()
+        hits = {key: sum(word in f"{key} {text}".casefold() for word in wanted) for key, text in cards.items()}
+        return {key: cards[key] for key in sorted(filter(hits.get, hits), key=lambda key: -hits[key])[:MOST_HITS]}
+
+    def has_read(self, key: str | None = None) -> bool:
+        return (key or _COVER) in self._seen
+
+    def _read(self, key: str) -> str | None:
+        with _Pages(self.workdir) as pages:
+            self._seen[key] = pages.read(self.id, key)[0]
+        return self._seen[key]
+
+    def _replace(self, key: str, text: str) -> None:
+        def if_unchanged(now: str | None, _previous: str | None) -> str:
+            if self._seen.get(key, now) != now:
+                raise MemoryRefused(f"{_page(key)} has been changed by another writer. Read it again first.")
+            return _checked_text(text)
+
+        self._write(key, if_unchanged)
+
+    def _write(self, key: str, make: Callable[[str | None, str | None], str | None]) -> None:
+        with _Pages(self.workdir) as pages, pages.transaction():
+            now, previous = pages.read(self.id, key)
+            text = make(now, previous)
+            if key and now is None:
+                [(count,)] = pages.execute("SELECT count(text) FROM pages WHERE memory = ? AND key != ''", self.id)
+                if count >= MOST_CARDS:
+                    raise MemoryRefused(f"the memory `{self.id}` is at its limit of {MOST_CARDS} cards. Update one.")
+            if text != now:
+                pages.execute(
+                    "INSERT OR REPLACE INTO pages VALUES (?, ?, ?, ?)",
+                    self.id,
+                    key,
+                    text,
+                    now,
+                )
+        self._seen[key] = text
+
+
+def _page(key: str | None) -> str:
+    return f"the card `{key}`" if key else "the cover"
+
+
+def _checked_key(key: object) -> str:
+    if not (isinstance(key, str) and key.strip() and len(key) <= LONGEST_KEY and key.isprintable()):
+        raise MemoryRefused(f"a card's key is one line of text, of up to {LONGEST_KEY} characters.")
+    return key
+
+
+def _checked_text(text: object) -> str:
+    if not isinstance(text, str):
+        raise MemoryRefused(f"a memory holds text, not a {type(text).__name__}. Use `str` or `json.dumps`.")
+    if len(text) > LONGEST_TEXT:
+        raise MemoryRefused(f"this text has {len(text):,} characters, and the limit is {LONGEST_TEXT:,}. Split it.")
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,31 @@
+"""A server's log, with a Stop button."""
+
+import threading
+from typing import Any
+
+import anywidget
+import traitlets
+
+from .drawing import assets
+from .values import sentence
+
+_MOST_LINES = 30
+
+
+class ServerWidget(anywidget.AnyWidget):
+    _esm = assets("dom.js", "serving.js")
+    _css = assets("looks.css", "shared.css", "view.css")
+
+    frame = traitlets.Dict().tag(sync=True)
+
+    def __init__(self, server: Any) -> None:
+        self._server = server
+        super().__init__()
+        self._refresh()
+        server.on_line = self._refresh
+        self.on_msg(lambda *_: threading.Thread(target=server.stop, name="tagma-stop", daemon=True).start())
+
+    def _refresh(self, _line: str = "") -> None:
+        server = self._server
+        lines = list(map(sentence, list(server.log)[-_MOST_LINES:]))
+        self.frame = {"name": server.pipeline.name, "lines": lines, "stopped": server.has_stopped.is_set()}
