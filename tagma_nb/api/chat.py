@@ -73,4 +73,4 @@ class Chat:
     def _repr_mimebundle_(self, **_: object) -> Any:
         from ..views.chat import ChatWidget
 
-        return ChatWidget(self)._repr_mimebundle_()[0] | {"text/plain": repr(self)}  # type: ignore[index]
+        return ChatWidget(self).bundle({"text/plain": repr(self)})

@@ -71,7 +71,7 @@ class Inbox(list[ApprovalRequest]):
     def _repr_mimebundle_(self, **_: object) -> Any:
         from ..views.inbox import InboxWidget
 
-        return InboxWidget(self)._repr_mimebundle_()[0] | {"text/plain": repr(self)}  # type: ignore[index]
+        return InboxWidget(self).bundle({"text/plain": repr(self)})
 
 
 def inbox(workdir: str | os.PathLike[str] = ".") -> Inbox:

@@ -31,4 +31,4 @@ def show(run: "Run") -> None:
         if is_live
         else ReplayWidget(run.spec, run.state, history_of(run.spec.workdir, run.id), layout)
     )
-    display(widget._repr_mimebundle_()[0] | run._repr_mimebundle_(), raw=True)  # type: ignore[index]
+    display(widget.bundle(run._repr_mimebundle_()), raw=True)

@@ -34,7 +34,7 @@ def key_parts(job: Job, prompt: str | None) -> dict[str, str]:
         raise Unknowable("its memory, which it may also write to")
     parts = {"its definition": _definition(job, task), "its lap": str(job.lap)}
     if plan.function:
-        parts["its function's code"] = code_digest(plan.function.call)
+        parts["its function, or a constant that it reads,"] = code_digest(plan.function.call)
         parts["something that its function reads"] = digest(plan.function.call, f"`{task.config.python}`")
     parts |= {f"`{name}`": digest(value, f"`{name}`, a {type(value).__name__}") for name, value in given.items()}
     if prompt is not None:

@@ -14,11 +14,11 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from importlib.machinery import PathFinder
-from pathlib import Path
+from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
-from ..store.masking import Masker
+from ..store.masking import Masker, marked_as_secret
 from ..store.plain import freeze
 
 _SCALARS = (str, int, float, bool, bytes, type(None))
@@ -51,7 +51,7 @@ def loose_digest(value: Any) -> str:
 
 
 def code_digest(function: Any) -> str:
-    """Of a function's code and defaults, and of its helpers'. Data that they read is left out."""
+    """Of a function's code, defaults and simple globals, and of its helpers'. Other data is left out."""
     try:
         return _Digester({}, with_data=False).digest(function)
     except Exception:
@@ -137,15 +137,22 @@ class _Digester(pickle.Pickler):
         reached |= {name: _imported(name) if self._with_data else _source_of(name) for name in sorted(imported)}
         defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
         reached |= {f"{function.__name__}.{key}": each for key, each in vars(function).items() if key[:2] != "__"}
-        parts = [self._reached(name, each, None if name in whole else attributes) for name, each in reached.items()]
+        settings = {name for name in loaded - _assigned(code) if _is_setting(name, reached.get(name))}
+        parts = [
+            self._reached(name, each, None if name in whole else attributes, name in settings)
+            for name, each in reached.items()
+        ]
         return code, self._tracked(defaults), parts, [reached[name] for name in sorted(imported) if not self._with_data]
 
-    def _reached(self, name: str, value: Any, attributes: frozenset[str] | None) -> Any:
+    def _reached(self, name: str, value: Any, attributes: frozenset[str] | None, is_constant: bool) -> Any:
         """Of a module of the user's, only what the function mentions counts."""
         if isinstance(value, ModuleType) and _is_users(value) and attributes is not None:
-            inside = sorted(attributes & vars(value).keys())
-            return [self._reached(f"{name}.{each}", vars(value)[each], attributes - {each}) for each in inside]
-        if not (self._with_data or callable(value)):
+            inside = {key: vars(value)[key] for key in sorted(attributes & vars(value).keys())}
+            return [
+                self._reached(f"{name}.{key}", each, attributes - {key}, _is_setting(key, each))
+                for key, each in inside.items()
+            ]
+        if not (self._with_data or callable(value) or is_constant):
             return None
         try:
             return name, self._apart(value, self._seen)
@@ -213,6 +220,18 @@ def _names(code: CodeType) -> tuple[frozenset[str], ...]:
         if step.opname.startswith("LOAD_") and isinstance(step.argval, str) and following.opname not in _DOTS
     )
     return of("LOAD_GLOBAL", "LOAD_NAME").union(in_queries), of(*_DOTS, "IMPORT_FROM"), of("IMPORT_NAME"), whole
+
+
+@functools.lru_cache(maxsize=1024)
+def _assigned(code: CodeType) -> frozenset[str]:
+    steps = (step for each in _nested(code) if each.co_names for step in dis.get_instructions(each))
+    return frozenset(step.argval for step in steps if step.opname == "STORE_GLOBAL")
+
+
+def _is_setting(name: str, value: Any) -> bool:
+    """A global such as a learning rate or a path. Lists and dicts are more often what tasks write to."""
+    is_simple = type(value) in (int, float, str, tuple) or isinstance(value, PurePath)
+    return is_simple and bool(freeze(value, _NO_SECRETS, 4096)) and not any(marked_as_secret({name: value}))
 
 
 def _source_of(name: str) -> bytes | None:

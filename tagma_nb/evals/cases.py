@@ -163,7 +163,7 @@ def _csv_rows(text: str, name: str, declared: Collection[str]) -> Iterator[_Row]
                 raise EvalError(
                     f"{place} has more cells than the header. Put quotes round a cell that holds `{separator}`."
                 )
-            if any(cells) and cells != header:
+            if any(cells) and cells not in (header, ["```"]):
                 yield place, {key: _cell(key, cell) for key, cell in zip(header, cells, strict=False) if key}
     except csv.Error as error:
         raise EvalError(

@@ -4,7 +4,6 @@ import asyncio
 import concurrent.futures
 import contextlib
 import copy
-import inspect
 import os
 import shutil
 import threading
@@ -23,12 +22,13 @@ from ..engine.rendering import preview, shorten
 from ..engine.status import Status
 from ..plugins import Usage
 from ..spec.load import written_value
-from ..spec.problems import PipelineError, did_you_mean
+from ..spec.problems import PipelineError
 from ..spec.resolved import NoSuchTask, Spec
 from ..store.folders import generate_run_id
 from ..store.masking import Masker, marked_as_secret
 from .cases import Case, EvalError, read_cases
-from .graders import BUILT_IN, Grader, Subject, grader
+from .graders import Grader, Subject
+from .grading import by_name, grade
 from .report import About, Report, Trial
 from .showing import progress_bar
 from .stored import save
@@ -76,7 +76,7 @@ def evaluate(
         threshold=threshold,
         cases={case.id: _about(case, mask) for case in listed},
     )
-    evaluation = _Evaluation(spec, graded.id, _as_graders(graders), options, report, max_cost_usd)
+    evaluation = _Evaluation(spec, graded.id, by_name(graders), options, report, max_cost_usd)
     try:
         evaluation.see_through(listed, max_concurrency)
     finally:
@@ -89,18 +89,16 @@ class _Evaluation:
         self,
         spec: Spec,
         task_id: str,
-        graders: Sequence[Grader],
+        graders: Mapping[str, Grader],
         options: Options,
         report: Report,
         budget: float | None,
     ) -> None:
         self._spec, self._task_id, self._options, self._report, self._budget = spec, task_id, options, report, budget
-        names = [each.name for each in graders]
-        self._graders = {
-            f"{each.name} {index + 1}" if names.count(each.name) > 1 else each.name: each
-            for index, each in enumerate(graders)
+        self._graders = graders
+        self._judges = {
+            id(each.settings): self._judge(each.settings) for each in graders.values() if each.settings is not None
         }
-        self._judges = {id(each.settings): self._judge(each.settings) for each in graders if each.settings is not None}
         self._live: set[Run] = set()
         self._spent, self._in_hand = 0.0, 0
         self._was_interrupted = False
@@ -185,32 +183,11 @@ class _Evaluation:
             if task.status is Status.SUCCESS:
                 await fetch([task.result])
                 trial.value = shorten(task.mask(preview(task.value)), _LONGEST_KEPT)
-                await self._grade(trial, Subject(task.value, case, task, ask))
+                await grade(trial, Subject(task.value, case, task, ask), self._graders, self._report.threshold)
             else:
                 trial.reason, trial.output = _why_no_value(run, task.account)
             trial.reason, trial.usage = shorten(task.mask(trial.reason), 600), sum(spent, Usage())
             return trial
-
-    async def _grade(self, trial: Trial, subject: Subject) -> None:
-        reasons, weighted, is_barred = [], [], False
-        bar = self._report.threshold - 1e-9
-        trial.grades = {}
-        for name, each in self._graders.items():
-            try:
-                score, why = await each.check(subject)
-                trial.grades[name] = score
-            except Exception as error:
-                score, why, trial.grades[name], is_barred = 0, f"it raised {type(error).__name__}: {error}", None, True
-            reasons += [f"`{name}`: {why or f'it gave {score:g}'}"] * (score < bar)
-            is_barred |= each.must_pass and score < bar
-            weighted += [] if each.must_pass else [(score, each.weight)]
-        trial.score = (
-            sum(score * weight for score, weight in weighted) / sum(weight for _, weight in weighted)
-            if weighted
-            else float(not is_barred)
-        )
-        trial.passed = not is_barred and trial.score >= bar
-        trial.reason = "" if trial.passed else "; ".join(reasons)
 
     def _judge(self, settings: Mapping[str, Any]) -> Spec:
         spec, graded = self._spec, self._spec.find(self._task_id)
@@ -237,31 +214,6 @@ def _checked(spec: Spec, cases: Sequence[Case], options: Options) -> Masker:
     mask: Masker = next(iter(drafts.values())).mask
     mask.add(secret for case in cases for secret in marked_as_secret(case.input, 16))
     return mask
-
-
-def _as_graders(given: Any) -> list[Grader]:
-    listed = list(given) if isinstance(given, list | tuple) else [given]
-    if not listed:
-        raise EvalError("there are no graders. Give a function `(value, case)`, or a built-in one such as `equals()`.")
-    return [_as_grader(each) for each in listed]
-
-
-def _as_grader(given: Any) -> Grader:
-    if isinstance(given, Grader):
-        return given
-    if callable(given) and given not in BUILT_IN.values():
-        return grader(given)
-    options = dict(given) if isinstance(given, Mapping) else {"type": getattr(given, "__name__", given)}
-    kind = str(options.pop("type", ""))
-    if kind not in BUILT_IN:
-        raise EvalError(f"there is no grader `{kind}`.{did_you_mean(kind, BUILT_IN)} There are: {', '.join(BUILT_IN)}.")
-    try:
-        return BUILT_IN[kind](**options)
-    except TypeError:
-        known = [*list(inspect.signature(BUILT_IN[kind]).parameters)[:-1], "weight", "must_pass"]
-        raise EvalError(
-            f"the grader `{kind}` takes {', '.join(known)}; it was given {', '.join(options) or 'none'}."
-        ) from None
 
 
 def _about(case: Case, mask: Masker) -> About:

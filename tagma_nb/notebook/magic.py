@@ -215,7 +215,7 @@ def _serve(arguments: Namespace, variables: dict[str, Any]) -> None:
         _servers.pop(key).stop()
     variables["_server"] = _servers[key] = server.start()
     text = f"{server!r}\n`_server.stop()` stops it."
-    display(ServerWidget(server)._repr_mimebundle_()[0] | {"text/plain": text}, raw=True)  # type: ignore[index]
+    display(ServerWidget(server).bundle({"text/plain": text}), raw=True)
 
 
 def _define(pipeline: Pipeline, arguments: Namespace, variables: dict[str, Any]) -> None:

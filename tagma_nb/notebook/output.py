@@ -38,7 +38,7 @@ class RunOutput:
             from ..views.widget import RunWidget
 
             self._widget = RunWidget(run.runner, self._layout, is_replaced=True)
-            bundle = self._widget._repr_mimebundle_()[0] | bundle  # type: ignore[index]
+            bundle = self._widget.bundle(bundle)
             run.runner.watchers.append(self._note)
         self._handle.display(bundle, raw=True)
         run.runner.done.add_done_callback(

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from concurrent.futures import wait
 from typing import Any
 
-import anywidget
 import traitlets
 
 from ..spec.problems import TagmaError
+from .base import Widget
 from .drawing import assets
 from .looks import usage_caption
 from .plain import as_shown
@@ -17,9 +17,8 @@ from .values import markdown, sentence
 _INTERVAL = 0.11
 
 
-class ChatWidget(anywidget.AnyWidget):
+class ChatWidget(Widget):
     _esm = assets("dom.js", "chat.js")
-    _css = assets("looks.css", "shared.css", "view.css")
 
     frame = traitlets.Dict().tag(sync=True)
 

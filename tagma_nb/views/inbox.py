@@ -3,21 +3,20 @@
 from collections.abc import Mapping
 from typing import Any
 
-import anywidget
 import traitlets
 
 from ..approvals import AnswerError
 from ..spec.problems import TagmaError
 from . import frames
+from .base import Widget
 from .drawing import assets
 from .values import sentence
 
 _MOST_CARDS = 50
 
 
-class InboxWidget(anywidget.AnyWidget):
+class InboxWidget(Widget):
     _esm = assets("dom.js", "cards.js", "inbox.js")
-    _css = assets("looks.css", "shared.css", "view.css")
 
     frame = traitlets.Dict().tag(sync=True)
 

@@ -3,18 +3,17 @@
 import threading
 from typing import Any
 
-import anywidget
 import traitlets
 
+from .base import Widget
 from .drawing import assets
 from .values import sentence
 
 _MOST_LINES = 30
 
 
-class ServerWidget(anywidget.AnyWidget):
+class ServerWidget(Widget):
     _esm = assets("dom.js", "serving.js")
-    _css = assets("looks.css", "shared.css", "view.css")
 
     frame = traitlets.Dict().tag(sync=True)
 

@@ -7,12 +7,12 @@ import time
 from collections.abc import Collection, Mapping
 from typing import Any
 
-import anywidget
 import traitlets
 
 from ..engine.state import RunState
 from ..spec.resolved import Spec
 from . import frames
+from .base import Widget
 from .drawing import assets, draw
 from .layout import Layout
 from .looks import elapsed
@@ -20,9 +20,8 @@ from .static import MOST_DRAWN
 from .timeline import Timeline
 
 
-class View(anywidget.AnyWidget):
+class View(Widget):
     _esm = assets("dom.js", "graph.js", "table.js", "panel.js", "cards.js", "replay.js", "view.js")
-    _css = assets("looks.css", "shared.css", "graph.css", "view.css")
 
     outline = traitlets.Dict().tag(sync=True)
     graph = traitlets.Dict().tag(sync=True)

@@ -197,3 +197,16 @@ def test_a_damaged_entry_is_a_miss_and_the_cache_is_bounded(note, tmp_path, monk
 
 def test_a_bad_glob_is_refused_at_load(refusal):
     assert "data/**/*.csv" in str(refusal("tasks: [{id: a, command: echo, cache: {produces: 'data/**.csv'}}]"))
+
+
+def test_a_cached_task_after_a_route_follows_the_route_each_time(run):
+    text = """
+    tasks:
+      - {id: pick, command: "echo {{inputs.way}}", route: pick, cache: true}
+      - {id: left, command: date +%N, depends_on: pick, cache: true}
+      - {id: right, command: date +%N, depends_on: pick, cache: true}
+      - {id: join, command: "echo {{inputs.left}}{{inputs.right}}", depends_on: [left, right], activation: any, cache: true}
+    """
+    first, other, again = (run(text, inputs={"way": way}) for way in ("left", "right", "left"))
+    assert (other["left"].status, other["join"].value, other["join"].reused) == ("skipped", other["right"].value, False)
+    assert (again["right"].status, again["join"].value, again["join"].reused) == ("skipped", first["left"].value, True)

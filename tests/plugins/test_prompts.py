@@ -99,3 +99,11 @@ def test_no_event_can_do_more_than_fail_the_task(dialect, events):
     except TaskError as error:
         assert str(error)
     assert isinstance(transcript.answer, str) and transcript.last_usage.input_tokens >= 0
+
+
+def test_an_agent_that_reports_an_error_fails_although_it_exits_with_0(run, tmp_path):
+    result = '{"type":"result","subtype":"success","is_error":true,"result":"API Error"}'
+    (tmp_path / "claude").write_text(f"#!/bin/sh\nwhile read -r _; do :; done\necho '{result}'\n")
+    (tmp_path / "claude").chmod(0o755)
+    task = {"id": "a", "prompt": "x", "driver": "claude-code", "env": {"PATH": str(tmp_path), "HOME": str(tmp_path)}}
+    assert "API Error" in run({"tasks": [task]})["a"].reason

@@ -89,7 +89,7 @@ def changes(plan: Plan, now: Definition, before: Definition, altered: Collection
     for task, bound in zip(plan.spec.tasks, plan.tasks, strict=True) if altered or rewritten else ():
         read = sorted({each.name for each in bound.reads if each.kind == "outside" and each.name in altered})
         if task.config.python in rewritten:
-            found[task.index] = Change(f"the function `{task.config.python}`")
+            found[task.index] = Change(f"the function `{task.config.python}`, or what it uses")
         elif read:
             found[task.index] = Change(f"the value of {listing(read, 'and')}")
     return found

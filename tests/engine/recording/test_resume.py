@@ -236,7 +236,7 @@ def test_an_edited_helper_or_variable_is_a_change(desk):
     assert (desk.resume(first)["c"].value, desk.calls) == (3, {"b": 1})
     desk.define("\n\ndef helper(): return 2")
     second = desk.resume(first)
-    assert (second["c"].value, second.notes[1]) == (6, "`a` has changed: the function `a`.")
+    assert (second["c"].value, second.notes[1]) == (6, "`a` has changed: the function `a`, or what it uses.")
 
 
 def test_a_table_that_is_another_object_is_a_change_for_a_rerun(desk):
@@ -355,3 +355,11 @@ def test_a_list_that_tasks_append_to_is_no_change_until_its_user_alters_it(desk)
     assert desk.names["seen"] == ["a"]
     desk.define("seen.append('mine')")
     assert not run.rerun("b")["a"].reused
+
+
+def test_a_global_setting_is_a_change_but_a_counter_is_not(desk):
+    desk.define("RATE, count = 0.1, 0\ndef a():\n global count\n count += 1\n return RATE")
+    first = desk.run("tasks: [{id: a, python: a}]")
+    assert desk.resume(first)["a"].reused
+    desk.define("RATE = 0.2")
+    assert desk.resume(first)["a"].value == 0.2
