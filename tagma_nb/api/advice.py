@@ -6,8 +6,9 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..engine.gates import answering_words
 from ..engine.state import short_id
-from ..engine.status import RunStatus
+from ..engine.status import RunStatus, Status
 from ..process.capture import ipython
 
 if TYPE_CHECKING:
@@ -29,13 +30,7 @@ def without_buttons(run: "Run") -> list[str]:
         return ["No Next button? Interrupt, and run the cell with `--background` too; then call the run's `step()`."]
     lines = []
     for request in run.pending[:_MOST_GATES]:
-        words = [
-            "approve",
-            run.id,
-            short_id(request.step or request.task_id),
-            *["ANSWER"] * (request.kind == "question"),
-        ]
-        answer = command(run.spec.workdir, *words).replace("%", "", 1)
+        answer = command(run.spec.workdir, *answering_words(request)).replace("%", "", 1)
         lines += [f"{request.message[:300]} No buttons? In a terminal in this folder: {answer}."]
     by_code = (
         "Or interrupt, and run the cell with `--approve TASK`; or with `--background`, and call the run's `approve`."
@@ -51,7 +46,7 @@ def advise(run: "Run") -> list[str]:
         for request in run.pending[:_MOST_GATES]:
             step = short_id(request.step or request.task_id)
             ref = re.sub(r"\[\d+\]", "", step)
-            answer = command(workdir, "approve", run.id, step, *["ANSWER"] * (request.kind == "question"))
+            answer = command(workdir, *answering_words(request))
             ahead = {
                 "approval": f"`--approve {ref}`",
                 "question": f"`--answer {ref}=...`",
@@ -65,10 +60,15 @@ def advise(run: "Run") -> list[str]:
         return []
     if run.status is not RunStatus.FAILED or not run.state.failures:
         return [f"{resume} carries on from here."]
-    ref = run.spec.short_id(run.spec.find(next(iter(run.state.failures))))
-    if run.state.tasks[run.spec.find(ref).id].parts:  # A rerun would redo the parts that succeeded.
-        how, option = resume, "--resume"
+    failed = next(iter(run.state.failures.values()))
+    task = run.spec.find(failed.id)
+    if failed.status is Status.BLOCKED and task.config.trigger and len(task.dependencies) == 1:
+        before = run.spec.short_id(run.spec.tasks[task.dependencies[0]])
+        lead, ref = f"{resume} asks again. To redo what led up to it,", before
     else:
-        how, option = command(workdir, "rerun", ref), f"--rerun {ref}"
-    in_cell = f" If you edit this cell, add `{option}` to its first line." * bool(run.origins and run.origins.cell)
-    return [f"After a fix, {how} goes on from there, and keeps the rest.{in_cell}"]
+        lead, ref = "After a fix,", run.spec.short_id(task)
+    how, option = command(workdir, "rerun", ref, "--run", run.id), f"--rerun {ref}"
+    if failed.parts:  # A rerun would redo the parts that succeeded.
+        lead, how, option = "After a fix,", resume, "--resume"
+    in_cell = f" If you edit this cell, put `{option}` on its first line for one run."
+    return [f"{lead} {how} goes on from there, and keeps the rest.{in_cell * bool(run.origins and run.origins.cell)}"]

@@ -19,6 +19,7 @@ from ..engine.recording.entries import Entry, Opening
 from ..engine.recording.recall import Heritage
 from ..engine.runner import Runner, RunOptions
 from ..engine.secrecy import masker_for
+from ..engine.shared import Shared
 from ..engine.state import short_id
 from ..process import child_environment
 from ..spec.problems import PipelineError, Problems, did_you_mean
@@ -55,6 +56,7 @@ class Setting(NamedTuple):
     """What the notebook cell that holds the pipeline is known by."""
     is_recorded: bool = True
     is_trial: bool = False
+    shared: Shared | None = None
 
 
 class Draft(NamedTuple):
@@ -129,6 +131,7 @@ def draft(spec: Spec, inputs: Mapping[str, Any], options: Options, setting: Sett
         step=options.get("step", False),
         attended=setting.attended,
         is_trial=setting.is_trial,
+        shared=setting.shared,
         own_thread=setting.own_thread or not _loop_is_running(),
     )
     problems.raise_any()

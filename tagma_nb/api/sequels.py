@@ -153,10 +153,10 @@ def _inherit(sequel: Sequel, history: History, planned: Draft, earlier: Run | No
     recall.settle(
         plan, memo, {*map(python_name, differing(opening.inputs, before.inputs)), *_rebound(planned, earlier)}
     )
-    _refuse_absent(planned, recall.to_run)
     pasts = [past for top in memo.values() for past in top.walk()]
     standing = sorted(number for past in pasts for number, _, _ in past.attempts)
     lost = list(dict.fromkeys(short_id(past.place.step) for past in memo.values() if past.is_lost))
+    _refuse_absent(planned, recall.to_run, lost)
     notes = [
         f"Rerun of {sequel.run_id} from `{short_id(forced)}`." if forced else "Resumed.",
         *list(recall.said)[:_MOST_SAID],
@@ -256,7 +256,7 @@ def _rebound(planned: Draft, earlier: Run | None) -> Iterator[str]:
                 yield name
 
 
-def _refuse_absent(planned: Draft, to_run: set[int]) -> None:
+def _refuse_absent(planned: Draft, to_run: set[int], lost: list[str]) -> None:
     plan = planned.bound.plan
     needed: list[object] = []
     for bound in (plan.tasks[index] for index in to_run):
@@ -265,7 +265,12 @@ def _refuse_absent(planned: Draft, to_run: set[int]) -> None:
         for child in bound.child.with_children() if bound.child else ():
             needed += [*child.variables.values(), *(function.call for function in child.functions.values())]
     if absent := sorted({each.name for each in needed if isinstance(each, Absent)}):
+        why = (
+            f" The value of {listing(lost[:_MOST_SAID], 'and')} was not stored; `cache: true` would keep it."
+            if lost
+            else ""
+        )
         raise PipelineError.of(
             f"what is left to run needs {listing(absent, 'and')}, from the notebook or script that started the run. "
-            f"Resume it there, once you have run the cell that defines `{absent[0]}`."
+            f"Resume it there, once you have run the cell that defines `{absent[0]}`.{why}"
         )

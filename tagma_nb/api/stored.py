@@ -11,7 +11,7 @@ from ..engine.recording.history import History, read_history
 from ..engine.status import RunStatus
 from ..spec.load import collector_paused
 from ..spec.paths import existing_folder
-from ..spec.problems import TagmaError, did_you_mean
+from ..spec.problems import TagmaError, did_you_mean, listing
 from ..spec.resolved import Spec
 from ..store.journal import Journal, RunRow
 from .run import Run, in_memory
@@ -78,15 +78,32 @@ def find_run(workdir: Path, ref: str | None) -> RunRow:
 
 
 def latest_with_task(workdir: Path, ref: str) -> str:
-    """The id of the latest run that has this task. This process's own runs come first."""
-    latest = find_run(workdir, None)
-    outermost = ref.partition("/")[0].partition("[")[0]
-    for row in sorted(_rows(workdir), key=lambda row: (workdir, row.id) not in in_memory)[:_MOST_SEARCHED]:
-        own = in_memory.get((workdir, row.id))
-        spec = own.spec if own else stored_spec(history_of(workdir, row.id).opening.definitions[0], workdir)
-        if any(outermost in (task.id, task.config.id) for task in spec.tasks):
-            return row.id
-    return latest.id  # The task may be new to its pipeline; if not, the rerun says what is wrong.
+    """The id of the latest run that has this task. This process's own runs come first.
+
+    If several of its pipelines have one, it is the latest in which the task has not succeeded; else it is ambiguous.
+    """
+    latest, outermost = find_run(workdir, None), ref.partition("/")[0].partition("[")[0]
+
+    def has_it(spec: Spec) -> bool:
+        return any(outermost in (task.id, task.config.id) for task in spec.tasks)
+
+    by_pipeline: dict[object, Run] = {}
+    for run in filter(None, (in_memory.get((workdir, row.id)) for row in _rows(workdir))):
+        if run.origins and has_it(run.spec):
+            by_pipeline.setdefault((run.spec.name, run.origins.cell, run.origins.file), run)
+    own = list(by_pipeline.values())
+    own = [run for run in own if outermost in run and run[outermost].status != "success"][:1] or own
+    if len(own) > 1:
+        named = listing(
+            f"--run {run.id}" if run.spec.name == "pipeline" else f"--run {run.spec.name}" for run in own[:5]
+        )
+        raise NoSuchRun(f"several pipelines here have a task `{outermost}`. Add {named}.")
+    stored = (
+        row.id
+        for row in _rows(workdir)[:_MOST_SEARCHED]
+        if has_it(stored_spec(history_of(workdir, row.id).opening.definitions[0], workdir))
+    )
+    return own[0].id if own else next(stored, latest.id)  # The task may be new; if not, the rerun says what is wrong.
 
 
 def latest_like(spec: Spec) -> RunRow | None:

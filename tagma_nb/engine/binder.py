@@ -280,6 +280,11 @@ class Binder:
             plan.trigger = plugin
         elif ref.category == "executors":
             plan.executor = plugin
+            if plan.function and "tasks" in origins and any(each.name == "tasks" for each in plan.function.parameters):
+                message = (
+                    "`tasks` cannot leave this process. Pass its facts in `inputs`, as in `{from: build.exitCode}`."
+                )
+                self.problems.add((*task.where, "python"), message)
         elif ref.category == "middlewares":
             plan.middlewares += (plugin,)
         else:

@@ -9,15 +9,14 @@ import inspect
 import itertools
 import pickle
 import re
-import site
 import sys
-import sysconfig
 from collections.abc import Iterator
 from importlib.machinery import PathFinder
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
+from ..process.tracebacks import is_installed
 from ..store.masking import Masker, marked_as_secret
 from ..store.plain import freeze
 
@@ -119,7 +118,7 @@ class _Digester(pickle.Pickler):
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with contextlib.suppress(ValueError):  # It has no value yet.
                 closure[name] = cell.cell_contents
-        if _is_installed(code.co_filename):  # A library's decorator may hold a function of the user's.
+        if is_installed(code.co_filename):  # A library's decorator may hold a function of the user's.
             held = [each for each in closure.values() if isinstance(each, (FunctionType, *_SCALARS))]
             home = sys.modules.get(function.__globals__.get("__name__", ""))
             return (
@@ -165,7 +164,7 @@ class _Digester(pickle.Pickler):
         own = {
             name: member
             for name, member in vars(holder).items()
-            if isinstance(member, FunctionType)
+            if (isinstance(member, FunctionType) and not name.startswith("__annotate"))
             or not (name.startswith("__") or name == "_abc_impl" or inspect.ismemberdescriptor(member))
         }
         code = {name: each for name, each in own.items() if callable(each) or hasattr(each, "__get__")}
@@ -237,7 +236,7 @@ def _is_setting(name: str, value: Any) -> bool:
 def _source_of(name: str) -> bytes | None:
     """Of a module of the user's, without importing it."""
     found = PathFinder.find_spec(name.partition(".")[0] or "?")
-    return Path(found.origin).read_bytes() if found and found.origin and not _is_installed(found.origin) else None
+    return Path(found.origin).read_bytes() if found and found.origin and not is_installed(found.origin) else None
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:
@@ -259,17 +258,7 @@ def _is_users(module: ModuleType | None) -> bool:
     if module is None or module.__name__ == "__main__":
         return True
     place = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), None)
-    return place is not None and not _is_installed(place)
-
-
-def _is_installed(file: str) -> bool:
-    return file.startswith(_library_folders())
-
-
-@functools.cache
-def _library_folders() -> tuple[str, ...]:
-    ours = __file__.rpartition("engine")[0]
-    return "<frozen", ours, sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()
+    return place is not None and not is_installed(place)
 
 
 def _release(module: ModuleType | None) -> tuple[str, str]:

@@ -50,6 +50,8 @@ class Execution:
     """What went wrong when the `uses` task around this pipeline was last tried."""
     conversations: Mapping[str, Conversation] = {}
     """Those that its prompts carry on, by step."""
+    repeats: tuple[object, list[int]] = None, []
+    """The list that a `notify` last went through, and for each element how many equal ones come before it."""
 
     def __init__(self, runner: "Runner", plan: Plan, outside: Mapping[str, Any], parent: Job | None = None) -> None:
         self.runner = runner

@@ -37,6 +37,16 @@ def local_user() -> str:
         return "someone"
 
 
+def answering_words(request: ApprovalRequest) -> list[str]:
+    """The arguments of the `tagma` command that says yes to it."""
+    return [
+        "approve",
+        request.run_id or "",
+        short_id(request.step or request.task_id),
+        *["ANSWER"] * (request.kind == "question"),
+    ]
+
+
 class Gates:
     def __init__(
         self, runner: "Runner", gateway: ApprovalGateway, approved: Collection[str], answers: Mapping[str, Any]
@@ -163,7 +173,7 @@ class Gates:
 async def _tell(job: Job, connection: str, request: ApprovalRequest) -> None:
     """A message that fails does not close the gate: it can be answered all the same."""
     step = short_id(request.step or request.task_id)
-    how = shlex.join(["tagma", "approve", job.run_id, step, *["ANSWER"] * (request.kind == "question")])
+    how = shlex.join(["tagma", *answering_words(request)])
     try:
         await send_once(job, connection, f"{step} waits for you: {shorten(request.message, 2000)}\n{how}", "gate")
     except TaskError as error:

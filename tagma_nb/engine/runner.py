@@ -52,6 +52,8 @@ class RunOptions:
     own_thread: bool = False
     is_trial: bool = False
     """It is part of an eval, so it uses no cache and sends no message."""
+    shared: Shared | None = None
+    """Its caller's, to be closed by the caller."""
 
 
 class Runner:
@@ -84,8 +86,8 @@ class Runner:
         self.done.set_running_or_notify_cancel()
         self.is_abandoned = False
         self.has_cached = self.has_values_elsewhere = False
-        self.shared = Shared()
-        self.sends = {each.key: each for each in heritage.sends}
+        self.shared = options.shared or Shared()
+        self.sends = {each.place: each for each in heritage.sends}
         self.outside_as_left: dict[str, str] = {}
         """A glance at each variable at the end, which tells the tasks' changes to it from the user's."""
         self.loop = asyncio.new_event_loop() if options.own_thread else asyncio.get_running_loop()
@@ -206,7 +208,7 @@ class Runner:
 
     async def _close(self, end: RunEnd, pruning: "asyncio.Future[None] | None") -> None:
         try:
-            for fault in await self.shared.close():
+            for fault in () if self.options.shared else await self.shared.close():
                 self.log("warn", None, fault)
             await self.family.close(sweep=end.status is RunStatus.ABORTED)
             if pruning:

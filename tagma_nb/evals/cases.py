@@ -59,7 +59,7 @@ def _case(row: Mapping[str, Any], number: int, declared: Collection[str], place:
     inputs = dict(given or {})
     for key, value in row.items():
         name = _plain_name(key).removeprefix("input.")
-        if _plain_name(key) in _FIELDS or value is None:
+        if _plain_name(key) in _FIELDS:
             continue
         if name not in known and (meant := nearest(name, {*_FIELDS} - own.keys(), cutoff=0.85)):
             raise EvalError(f"{place} has `{key}`. Did you mean `{meant}`?")
@@ -164,7 +164,14 @@ def _csv_rows(text: str, name: str, declared: Collection[str]) -> Iterator[_Row]
                     f"{place} has more cells than the header. Put quotes round a cell that holds `{separator}`."
                 )
             if any(cells) and cells not in (header, ["```"]):
-                yield place, {key: _cell(key, cell) for key, cell in zip(header, cells, strict=False) if key}
+                yield (
+                    place,
+                    {
+                        key: _cell(key, cell)
+                        for key, cell in zip(header, [*cells, *[""] * len(header)], strict=False)
+                        if key
+                    },
+                )
     except csv.Error as error:
         raise EvalError(
             f"line {start + reader.line_num} of {name} cannot be read: {error}. Check its quotes."
@@ -176,4 +183,4 @@ def _cell(column: str, text: str) -> Any:
     if _plain_name(column) in ("input", "expected") and text.startswith("{"):
         with contextlib.suppress(ValueError):
             return json.loads(text)
-    return text or None
+    return text or (None if _plain_name(column) in ("id", "expected", "tags") else "")

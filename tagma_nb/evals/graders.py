@@ -9,11 +9,12 @@ from typing import Any, NamedTuple, TypedDict, Unpack
 
 from ..api.run import Run
 from ..engine.outputs import last_json_object
-from ..engine.rendering import as_text, describe
+from ..engine.rendering import NotText, as_text, describe, preview
 from ..engine.state import TaskState
 from ..plugins.judge import INSTRUCTIONS, read_verdict
 from ..process import in_thread
 from ..spec.bindings import Binding
+from ..store.masking import Masker
 from .cases import Case, EvalError
 
 _EXPECTED: Any = object()
@@ -77,7 +78,7 @@ def equals(expected: Any = _EXPECTED, **standing: Unpack[Standing]) -> Grader:
     """The value is this, or the case's `expected`. Text is compared without the space around it, and `4` is `"4"`."""
 
     async def check(subject: Subject) -> Mark:
-        return _compared(subject.value, _wanted(expected, subject))
+        return _compared(subject.value, _wanted(expected, subject), subject.task.mask)
 
     return Grader("equals", check, **standing)
 
@@ -103,7 +104,7 @@ def field(name: str, expected: Any = _EXPECTED, **standing: Unpack[Standing]) ->
         wanted = _wanted(expected, subject)
         wanted = _part(wanted, name) if expected is _EXPECTED and isinstance(wanted, Mapping) else wanted
         try:
-            return _compared(_part(_as_data(subject.value), name), wanted)
+            return _compared(_part(_as_data(subject.value), name), wanted, subject.task.mask)
         except LookupError:
             return 0, f"it has no `{name}`"
 
@@ -151,7 +152,9 @@ def rubric(text: str, *, driver: Any = None, model: str | None = None, **standin
         if len(work) > _LONGEST_JUDGED:
             raise ValueError(f"the value is longer than {_LONGEST_JUDGED:,} characters, and none is judged in part")
         facts = [
-            f"{label}: {as_text(fact)}" for label, fact in (("Input", case.input), ("Expected", case.expected)) if fact
+            f"{label}: {as_text(fact)}"
+            for label, fact in (("Input", case.input or None), ("Expected", case.expected))
+            if fact is not None
         ]
         run = await subject.ask(
             settings, subject.task.mask(INSTRUCTIONS.format(rubric="\n".join([text, *facts]), work=work))
@@ -177,20 +180,26 @@ def _wanted(given: Any, subject: Subject) -> Any:
     return subject.case.expected if given is _EXPECTED else given
 
 
-def _compared(value: Any, wanted: Any) -> Mark:
-    """A file of cases holds only text, so text may stand for a number or a flag."""
-    texts = [as_text(each).strip() for each in (value, wanted)]
+def _compared(value: Any, wanted: Any, mask: Masker) -> Mark:
+    if _is_equal(value, wanted):
+        return 1, ""
+    gave, other = (mask(preview(each)).strip()[:200] for each in (value, wanted))
+    return 0, f"it gave {gave!r}, not {other!r}"
+
+
+def _is_equal(value: Any, wanted: Any) -> bool:
+    """A file of cases holds only text, so text may stand for a number, a flag or a mapping."""
     if isinstance(value, str) and isinstance(wanted, Mapping):
-        is_same = _as_data(value) == wanted
-    elif isinstance(value, str) == isinstance(wanted, str):
-        is_same = texts[0] == texts[1] or (value == wanted) is True
-    else:
-        is_same = (
-            texts[0].lower() == texts[1].lower()
-            if "true" in texts or "false" in texts
-            else _parsed(texts[0]) == _parsed(texts[1])
-        )
-    return (1, "") if is_same else (0, f"it gave {texts[0][:200]!r}, not {texts[1][:200]!r}")
+        return bool(_as_data(value) == wanted)
+    if not any(getattr(each, "shape", ()) for each in (value, wanted)) and value == wanted:
+        return True
+    try:
+        gave, other = (as_text(each).strip() for each in (value, wanted))
+    except NotText:
+        return False
+    if isinstance(value, str) and isinstance(wanted, str):
+        return gave == other
+    return gave.lower() == other.lower() if {gave, other} & {"true", "false"} else bool(_parsed(gave) == _parsed(other))
 
 
 def _parsed(text: str) -> Any:
@@ -212,7 +221,7 @@ def _part(data: Any, path: str) -> Any:
     for step in path.split("."):
         if isinstance(data, list | tuple) and step.isdecimal():
             data = data[int(step)]
-        elif isinstance(data, Mapping):
+        elif callable(getattr(data, "keys", None)):
             data = data[step]
         elif isinstance(data, str) or not hasattr(data, step):
             raise LookupError(step)

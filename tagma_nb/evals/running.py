@@ -19,6 +19,7 @@ from ..engine.events import now
 from ..engine.feedback import account_of_failure
 from ..engine.glances import glance
 from ..engine.rendering import preview, shorten
+from ..engine.shared import Shared
 from ..engine.status import Status
 from ..plugins import Usage
 from ..spec.load import written_value
@@ -56,10 +57,10 @@ def evaluate(
     A trial passes if its graders' weighted score reaches `threshold`. This blocks; an interrupt stores what there is.
     """
     spec = (pipeline if isinstance(pipeline, Pipeline) else load_pipeline(pipeline)).spec
-    if not (type(repeats) is int and repeats >= 1 and max_concurrency >= 1 and 0 < threshold <= 1):
-        raise EvalError(
-            "`repeats` and `max_concurrency` are whole numbers from 1, and `threshold` is above 0, up to 1."
-        )
+    if not all(type(count) is int and count >= 1 for count in (repeats, max_concurrency)):
+        raise EvalError("`repeats` and `max_concurrency` must be whole numbers from 1.")
+    if not (isinstance(threshold, int | float) and 0 < threshold <= 1 and isinstance(max_cost_usd, int | float | None)):
+        raise EvalError("`threshold` must be a number above 0 and up to 1, and `max_cost_usd` a number.")
     try:
         graded = spec.find(task) if task else spec.tasks[-1]
     except NoSuchTask as error:
@@ -67,6 +68,14 @@ def evaluate(
     options = Options(namespace=namespace_of({"namespace": namespace}), only=graded.id, answers=answers, max_log_runs=0)
     options["approve"] = list(approve) if isinstance(approve, Iterable) and not isinstance(approve, str) else approve
     listed = read_cases(cases, list(spec.config.inputs or ()))
+    for case in listed:  # A blank cell is empty text, unless its input can only be something else, or has a default.
+        for name, binding in (spec.config.inputs or {}).items():
+            if (
+                isinstance(blank := case.input.get(name), str)
+                and not blank
+                and (binding.has("default") or binding.type not in (None, "string"))
+            ):
+                case.input[name] = binding.default
     mask = _checked(spec, listed, options)
     report = Report(
         id=generate_run_id().replace("run_", "eval_"),
@@ -100,6 +109,7 @@ class _Evaluation:
             id(each.settings): self._judge(each.settings) for each in graders.values() if each.settings is not None
         }
         self._live: set[Run] = set()
+        self._shared = Shared()
         self._spent, self._in_hand = 0.0, 0
         self._was_interrupted = False
 
@@ -108,7 +118,14 @@ class _Evaluation:
         planned = ((case, repeat) for repeat in range(1, report.repeats + 1) for case in cases)
 
         async def work_together() -> None:
-            await asyncio.gather(*(self._work(planned) for _ in range(at_once)))
+            workers = [asyncio.create_task(self._work(planned)) for _ in range(at_once)]
+            try:
+                while (await asyncio.wait(workers, timeout=0.1))[1]:
+                    if self._was_interrupted and not self._live:  # All that is left is grading.
+                        return
+                await asyncio.gather(*workers)
+            finally:
+                await self._shared.close()
 
         def on_own_loop() -> None:
             try:
@@ -135,12 +152,13 @@ class _Evaluation:
             raise KeyboardInterrupt
 
     async def _work(self, planned: Iterator[tuple[Case, int]]) -> None:
-        for case, repeat in planned:
+        while True:
             while self._might_overspend():
                 await asyncio.sleep(0.01)
-            if self._budget is not None and self._spent >= self._budget:
+            case, repeat = next(planned, (None, 0))
+            if case is not None and self._budget is not None and self._spent >= self._budget:
                 self._report.stopped = f"it had cost ${self._spent:.4f}, and `max_cost_usd` is {self._budget:g}"
-            if self._report.stopped:
+            if case is None or self._report.stopped:
                 return
             self._in_hand += 1
             trial = await self._trial(case, repeat)
@@ -161,7 +179,12 @@ class _Evaluation:
         async with contextlib.AsyncExitStack() as folders:
 
             async def run_once(spec: Spec, inputs: Mapping[str, Any], options: Options) -> Run:
-                run = prepare(spec, inputs, options | {"run_id": generate_run_id().replace("run_", "trial_")}, _TRIAL)
+                run = prepare(
+                    spec,
+                    inputs,
+                    options | {"run_id": generate_run_id().replace("run_", "trial_")},
+                    _TRIAL._replace(shared=self._shared),
+                )
                 folders.callback(shutil.rmtree, run.log_path.parent, ignore_errors=True)
                 self._live.add(run)
                 run.runner.start()
@@ -222,8 +245,11 @@ def _about(case: Case, mask: Masker) -> About:
 
 
 def _own_copy(inputs: Mapping[str, Any]) -> dict[str, Any]:
-    """So that a trial which alters a list does not alter the next one's case."""
-    return {name: copy.deepcopy(value) if type(value) in (list, dict, set) else value for name, value in inputs.items()}
+    """So that a trial which alters a list or a table does not alter the next one's case."""
+    return {
+        name: copy.deepcopy(value) if isinstance(value, list | dict | set) or hasattr(value, "shape") else value
+        for name, value in inputs.items()
+    }
 
 
 def _why_no_value(run: Run, account: str) -> tuple[str, str]:

@@ -15,7 +15,7 @@ from IPython.display import display
 from ..api import sequels, waiting
 from ..api.launch import Setting
 from ..api.pipeline import Pipeline, from_source
-from ..api.run import Run
+from ..api.run import Run, in_memory
 from ..api.stored import latest_like
 from ..cli import commands
 from ..cli.parser import HelpWanted, UsageError, cell_parser, command_parser
@@ -35,7 +35,7 @@ _in_background: dict[Run, frozenset[str]] = {}
 """Live background runs, each with the marks by which its cell is known again."""
 _servers: dict[tuple[str, str], Any] = {}
 _displaced: dict[str, Run] = {}
-"""Runs whose variables `--define` has taken. A rerun may still want their values."""
+"""Runs whose cells have been run again, and have not yet made another. A rerun may still want their values."""
 
 
 class RunFailed(TagmaError):
@@ -81,8 +81,9 @@ class _Request:
     def prepare(self, setting: Setting) -> Run:
         run = self.launch(setting._replace(cell=self.cell))
         cell = (run.origins and run.origins.cell) or ""
-        self.shell.user_ns[cell if cell.isidentifier() else "_run"] = run
-        _displaced.pop(cell, None)
+        name = cell if cell.isidentifier() else "_run"
+        self.shell.user_ns[name] = run
+        _displaced.pop(name, None)
         if self.arguments.background:
             _in_background[run] = self.marks
             run.runner.done.add_done_callback(lambda _: _in_background.pop(run))
@@ -180,7 +181,14 @@ def _read(shell: Any, line: str, cell: str | None) -> _Request | None:
             variables["_report"] = shown
         print(shown) if isinstance(shown, str) else display(shown)
         return None
+    name = arguments.name or "_run"
+    if isinstance(variables.get(name), Run) and not arguments.dry_run and (arguments.name or not arguments.define):
+        _displaced[name] = variables.pop(name)  # If the cell is refused, its old result must not pass for the new.
     pipeline = from_source(Source(cell, first_line=2), arguments.workdir, arguments.name)
+    if any(task.config.python == name for task in pipeline.spec.tasks):
+        raise UsageError(
+            f"the run would take the place of your function `{name}`. Name it otherwise: `%%tagma {name}_run`."
+        )
     known_as = arguments.name or f"cell {(kernel and cell_id(kernel)) or pipeline.spec.tasks[0].id}"
     sequels.cells[pipeline.workdir, known_as] = pipeline.spec
     if arguments.dry_run:
@@ -197,11 +205,11 @@ def _read(shell: Any, line: str, cell: str | None) -> _Request | None:
 
 
 def _sequel(pipeline: Pipeline, arguments: Namespace) -> sequels.Sequel | None:
-    """With nothing to build on, a cell that says `--resume` or `--rerun` simply runs, as it must under Run All."""
-    if not (arguments.resume or arguments.rerun):
-        return None
-    last = latest_like(pipeline.spec)
-    if last is None or (last.status == "success" and not arguments.rerun):
+    """An option that was left in a cell must not make tomorrow's Run All reuse today's success."""
+    last = latest_like(pipeline.spec) if arguments.resume or arguments.rerun else None
+    if last is None or (
+        last.status == "success" and not (arguments.rerun and (pipeline.workdir, last.id) in in_memory)
+    ):
         return None
     return sequels.Sequel(pipeline.workdir, last.id, arguments.rerun, arguments.lap)
 
@@ -224,8 +232,6 @@ def _define(pipeline: Pipeline, arguments: Namespace, variables: dict[str, Any])
         commands.check_names(pipeline, arguments, variables)
     except PipelineError as error:  # A later cell, or the caller, may yet supply what is lacking.
         notes = [f"Before it can run, {problem}" for problem in error.problems[:10]]
-    if isinstance(earlier := variables.get(arguments.name), Run):
-        _displaced[arguments.name] = earlier
     variables[arguments.name or "_pipeline"] = pipeline
     display(pipeline_bundle(pipeline.spec, wait_for_layout(pipeline.spec), notes), raw=True)
 

@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextvars
 import threading
+import time
 from concurrent.futures import Future
 
 from IPython.display import DisplayHandle
@@ -18,6 +19,8 @@ from ..views.values import sentence
 _LAYOUT_PATIENCE = 3.0
 _LARGE_LAYOUT_DELAY = 0.8
 """A large run opens on its table, and may well be over before anybody wants its graph."""
+_LATE_HELLO = 1.0
+"""After a quick run the page may yet greet the widget, and the kernel would complain if that were closed."""
 _WIDGET_PATIENCE = 4.0
 
 
@@ -77,12 +80,13 @@ class RunOutput:
             self._show_static()
             if self._hint:
                 self._show_hint()
-            if self._widget and self._widget.is_replaced:
-                self._widget.close()
             if layout and not is_whole:
                 layout.result.add_done_callback(lambda _: self._show_static())
         finally:
             self.is_final.set_result(None)
+        if self._widget and self._widget.is_replaced:
+            time.sleep(0 if self._widget.is_seen else _LATE_HELLO)
+            self._widget.close()
 
     def _show_static(self) -> None:
         run = self._run

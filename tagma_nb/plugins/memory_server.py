@@ -62,7 +62,7 @@ def make_server(memories: dict[str, Memory]) -> MCPServer:
     def update_card(memory: str, key: str, text: str) -> str:
         """Replace the whole text of a card that exists. Read it first."""
         with opened(memory) as own:
-            if not own.has_read(key) or key not in own.cards():
+            if not own.has_read(key) or key not in own:
                 raise ToolError(f"nothing was written, since you have not read the card. It says:\n{own[key]}")
             own[key] = text
         return "The card is updated."
@@ -70,9 +70,11 @@ def make_server(memories: dict[str, Memory]) -> MCPServer:
     @server.tool()
     def search_cards(memory: str, words: str) -> str:
         """Find the cards that hold any of these words, and show how each begins."""
-        with opened(memory) as own:
+        with opened(memory) as own:  # Another object searches, since an excerpt does not count as reading.
             return (
-                "\n\n".join(f"[{key}]\n{text[:_EXCERPT]}" for key, text in own.search(words).items())
+                "\n\n".join(
+                    f"[{key}]\n{text[:_EXCERPT]}" for key, text in Memory(own.id, own.workdir).search(words).items()
+                )
                 or "No card matches."
             )
 

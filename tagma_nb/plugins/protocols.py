@@ -142,9 +142,11 @@ class Program(NamedTuple):
 class Elsewhere:
     """A value that stays where an executor made it, until something here needs it."""
 
-    def __init__(self, description: str, handle: Any, fetch: Callable[[Any], Any]) -> None:
+    def __init__(
+        self, description: str, handle: Any, fetch: Callable[[Any], Any], is_there: Callable[[Any], bool]
+    ) -> None:
         self.description, self.handle = description, handle
-        self._fetch = fetch
+        self._fetch, self._is_there = fetch, is_there
         self._lock = threading.Lock()
         self.here: list[Any] = []
         """It holds the value, once that has been fetched."""
@@ -156,7 +158,12 @@ class Elsewhere:
             f"list of {len(parts):,}",
             parts,
             lambda parts: [each.fetch() if isinstance(each, cls) else each for each in parts],
+            lambda parts: all(each.is_at_hand for each in parts if isinstance(each, cls)),
         )
+
+    @property
+    def is_at_hand(self) -> bool:
+        return bool(self.here) or self._is_there(self.handle)
 
     def fetch(self) -> Any:
         """This blocks. Raises TagmaError."""

@@ -6,6 +6,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from datetime import datetime
 from typing import Any, Self
 from zoneinfo import ZoneInfo
@@ -129,14 +130,18 @@ class Server:
             )
             work = functools.partial(watch_files, workdir, str(entry.file), marks)
 
-        def run_once(why: str, inputs: dict[str, Any]) -> None:
-            with contextlib.suppress(TagmaError):  # It has been said.
-                self._start_run(why, entry.inputs | inputs).runner.done.result()
+        def start_run(why: str, inputs: dict[str, Any]) -> Future[None]:
+            try:
+                return self._start_run(why, entry.inputs | inputs).runner.done
+            except TagmaError:  # It has been said.
+                refused: Future[None] = Future()
+                refused.set_result(None)
+                return refused
 
         def keep_at_it() -> None:
             while not self._stopping.is_set():
                 try:
-                    work(run_once, self._stopping)
+                    work(start_run, self._stopping)
                 except (TagmaError, OSError) as error:
                     self._say(f"`{entry.cron or entry.file}` met a fault, and tries again in a minute: {error}")
                     self._stopping.wait(60)

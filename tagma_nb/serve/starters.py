@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,8 @@ _LONGEST_NAP = 5.0
 _POLL_SECONDS = 0.3
 _HAS_LOOKED = ""
 
-RunOnce = Callable[[str, dict[str, Any]], object]
-"""It is given why, and inputs. It returns when the run has ended."""
+StartRun = Callable[[str, dict[str, Any]], "Future[None]"]
+"""It is given why, and inputs. It gives the run's end."""
 
 
 def next_time(cron: str, timezone: str, after: datetime) -> datetime:
@@ -38,7 +39,7 @@ def next_time(cron: str, timezone: str, after: datetime) -> datetime:
         raise ValueError(f"`{cron}` is no schedule: {why}. Write minute, hour, day, month and weekday.") from None
 
 
-def keep_schedule(cron: str, timezone: str, marks: Marks, run_once: RunOnce, stop: threading.Event) -> None:
+def keep_schedule(cron: str, timezone: str, marks: Marks, start_run: StartRun, stop: threading.Event) -> None:
     """Times that passed while nothing was serving give one run. Those that pass during a run give none."""
 
     def mark_now() -> datetime:
@@ -52,7 +53,7 @@ def keep_schedule(cron: str, timezone: str, marks: Marks, run_once: RunOnce, sto
             stop.wait(min(early, _LONGEST_NAP))
             continue
         mark_now()
-        run_once(f"{due.astimezone(ZoneInfo(timezone)):%Y-%m-%d %H:%M %Z}", {})
+        start_run(f"{due.astimezone(ZoneInfo(timezone)):%Y-%m-%d %H:%M %Z}", {}).result()
         last = mark_now()
 
 
@@ -64,25 +65,33 @@ def note_files(workdir: Path, pattern: str, marks: Marks) -> int:
     return len(there)
 
 
-def watch_files(workdir: Path, pattern: str, marks: Marks, run_once: RunOnce, stop: threading.Event) -> None:
+def watch_files(workdir: Path, pattern: str, marks: Marks, start_run: StartRun, stop: threading.Event) -> None:
     known = marks.read()
-    while not stop.wait(_POLL_SECONDS):
+
+    def look() -> set[str]:
+        """A name that has gone is forgotten, so that it can appear again: also while its own run goes on."""
         there = {_HAS_LOOKED, *_matching(workdir, pattern)}
         if gone := known - there:
             marks.change(set(), gone)
-            known -= gone
-        for name in sorted(there - known):
+            known.difference_update(gone)
+        return there - known
+
+    while not stop.wait(_POLL_SECONDS):
+        for name in sorted(look()):
             if not stop.is_set() and asyncio.run(is_finished(workdir / name)):
                 marks.change({name}, set())
                 known.add(name)
-                run_once(name, {"file": name})
+                ended = start_run(name, {"file": name})
+                while not wait([ended], _POLL_SECONDS).done:
+                    look()
+                look()
 
 
 def _matching(workdir: Path, pattern: str) -> list[str]:
-    """Hidden files are editors' and downloads' work in progress, or our own."""
-    found = (
-        path.relative_to(workdir)
-        for path in workdir.glob(str((workdir / pattern).relative_to(workdir)))
-        if path.is_file()
-    )
-    return [path.as_posix() for path in found if not any(part.startswith((".", "~$")) for part in path.parts)]
+    """Hidden files are editors' and downloads' work in progress, or our own; unless the pattern names them."""
+    relative = (workdir / pattern).relative_to(workdir)
+    named = {part for part in relative.parts if part != ".tagma"}
+    found = (path.relative_to(workdir) for path in workdir.glob(str(relative)) if path.is_file())
+    return [
+        path.as_posix() for path in found if not any(part.startswith((".", "~$")) for part in {*path.parts} - named)
+    ]

@@ -9,7 +9,11 @@ _INVISIBLE = "\t\u00a0\u1680\u2000-\u200d\u202f\u205f\u2060\u3000\ufeff"
 _INVISIBLE_IN_LAYOUT = re.compile(rf"^[ -]*(?:[\w-]+:(?!\t))?([{_INVISIBLE}])[ {_INVISIBLE}]*", re.MULTILINE)
 _KEY_AND_VALUE = re.compile(r"(?P<head> *(?:- +)*(?:[\w-]+: +|- +))(?P<value>\S.*?)(?P<comment> +#(?: .*)?)? *")
 _MISSING_SPACE = re.compile(r"( *(?:- +)*[\w-]+:(?=[^\s/])| *-(?=[^\W\d][\w-]*:))(.*)")
-_PASTED_CODE = re.compile(r"""^[ -]*(?:command|shell|check|when|route): +(?:[“”‘’]|[^'"\n#]*\u00a0)""", re.MULTILINE)
+_PASTED_CODE = re.compile(
+    r"""^ *[–—•] +[\w{]|^[ -]*(?:(?:command|shell|check|when|route): +(?:[“”‘’]|[^'"\n#]*\u00a0)"""
+    r"""|(?:id|depends_on|python|to): +[^'"\n#]*[“”‘’])""",
+    re.MULTILINE,
+)
 _SPECIAL_FIRST = "{[*&!%@`,|>"
 
 
@@ -19,7 +23,7 @@ class Slip(NamedTuple):
 
     @property
     def message(self) -> str:
-        return f"{self.cause} Write it as:\n{self.mended.strip()}" if self.mended.strip() else self.cause
+        return f"{self.cause} Write it as:\n{self.mended.rstrip()}" if self.mended.strip() else self.cause
 
 
 def quoted(text: str) -> str:
@@ -52,6 +56,11 @@ def pasted_code_offsets(text: str) -> list[int]:
 
 def pasted_code(line: str) -> Slip:
     """Slides and web pages change characters in ways that a shell does not forgive."""
+    if dash := re.match(" *([–—•])", line):
+        return Slip(
+            f"`{dash[1]}` is how slides and word processors start a list, but YAML takes only `-`.",
+            line.replace(dash[1], "-", 1),
+        )
     plain = line.translate(str.maketrans("“”‘’\u00a0", "\"\"'' "))
     if "\u00a0" in line:
         return Slip("a no-break space (U+00A0) stands here, and it does not separate words.", plain)

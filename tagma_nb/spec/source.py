@@ -138,6 +138,9 @@ class Source:
             return
         at, began = (min(self._index(offset), len(lines) - 1) for offset in (stop.offset, stop.began))
         suspects = (began, at) if "flow" in stop.message or "quoted" in stop.message else (at, began)
+        if lines[at].startswith("%%tagma"):
+            yield at, slips.Slip("`%%tagma` belongs only on a notebook cell's first line. Delete this line.", "")
+            return
         if lines[at].lstrip().startswith("```"):
             yield (
                 at,

@@ -1,5 +1,6 @@
 """The entries of `start_on`, and where a webhook listens."""
 
+from pathlib import PurePath
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -39,6 +40,8 @@ class StartOn(Listening):
             raise ValueError("each entry of `start_on` has one of `cron`, `file` and `webhook`.")
         for stray in sorted(self.model_fields_set - own[kinds[0]] - {kinds[0], "inputs"}):
             raise ValueError(f"`{stray}` has no meaning beside `{kinds[0]}`. Remove it.")
+        if self.file and (self.file.endswith("/") or not PurePath(self.file).name):
+            raise ValueError("`file` matches files, not a folder. Write something like `inbox/*`.")
         if self.cron and not self.timezone:
             raise ValueError("a schedule needs its `timezone`, such as `Europe/Oslo` or `UTC`.")
         if self.webhook and not self.secret_env:

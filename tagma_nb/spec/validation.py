@@ -111,12 +111,17 @@ def _explain(model: type[BaseModel], path: Where, fault: ErrorDetails, problems:
         advice = " If it is text that holds `: ` or starts with `[` or `{`, put it in quotes." * (kind == "string_type")
         return f"this must be {_EXPECTED[kind]}, not a {'list' if isinstance(given, list) else 'mapping'}.{advice}"
     advice = " Is the space after a colon missing?" * (kind in ("model_type", "dict_type") and ":" in str(given))
+    inner = shape_at(shape_of(model), path).model
+    if required := [name for name, field in inner.model_fields.items() if field.is_required()] if inner else []:
+        advice = advice or f" Write `{key}: {{{', '.join(f'{name}: ...' for name in required)}}}`."
     return f"this must be {_EXPECTED[kind]}, not `{given!s:.80}`.{advice}"
 
 
 def _advice_on_key(key: str, value: object, known: list[str], problems: Problems) -> str:
     if _ELSEWHERE.get(key) in known:
         return f" Did you mean `{_ELSEWHERE[key]}`?"
+    if key == "replies" and "driver" in known:
+        return " It is an option of the driver: `driver: {type: scripted, replies: [...]}`."
     if value is None and ":" in key:
         return " Put a space after the colon."
     if hint := problems.hint(key, known):

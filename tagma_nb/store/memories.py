@@ -65,20 +65,27 @@ class Memory(MutableMapping[str, str]):
         self._replace(_checked_key(key), text)
 
     def __delitem__(self, key: str) -> None:
-        if key not in self.cards():
+        if key not in self:
             raise KeyError(key)
         self._write(key, lambda text, previous: None)
 
+    def __contains__(self, key: object) -> bool:
+        return key in self._texts()
+
     def __iter__(self) -> Iterator[str]:
-        return iter(self.cards())
+        return iter(self._texts())
 
     def __len__(self) -> int:
-        return len(self.cards())
+        return len(self._texts())
 
     def __repr__(self) -> str:
         return f"<Memory {self.id}: {len(self)} cards>"
 
     def cards(self) -> dict[str, str]:
+        self._seen |= (texts := self._texts())
+        return texts
+
+    def _texts(self) -> dict[str, str]:
         with _Pages(self.workdir) as pages:
             select = "SELECT key, text FROM pages WHERE memory = ? AND key != '' AND text NOT NULL ORDER BY key"
             return dict(pages.execute(select, self.id))
@@ -107,9 +114,11 @@ class Memory(MutableMapping[str, str]):
 
     def search(self, words: str) -> dict[str, str]:
         """The cards that hold any of the words, in any case; those with the most come first."""
-        wanted, cards = set(words.casefold().split()), self.cards()
+        wanted, cards = set(words.casefold().split()), self._texts()
         hits = {key: sum(word in f"{key} {text}".casefold() for word in wanted) for key, text in cards.items()}
-        return {key: cards[key] for key in sorted(filter(hits.get, hits), key=lambda key: -hits[key])[:MOST_HITS]}
+        found = {key: cards[key] for key in sorted(filter(hits.get, hits), key=lambda key: -hits[key])[:MOST_HITS]}
+        self._seen |= found
+        return found
 
     def has_read(self, key: str | None = None) -> bool:
         return (key or _COVER) in self._seen

@@ -33,11 +33,28 @@ class _Freezer(pickle.Pickler):
         """Pickle asks this about everything but its own built-in types."""
         if type(value) in _ALLOWED or (type(value) is type and value in _ALLOWED):
             return NotImplemented
+        if value is numpy_scalar:
+            return NotImplemented
+        if (
+            type(value).__module__ == "numpy"
+            and type(value) is getattr(getattr(value, "dtype", None), "type", None)
+            and value.dtype.kind in "biufU"
+            and value.itemsize
+        ):
+            return numpy_scalar, (value.dtype.str, value.tobytes())
         raise _Unfit
 
 
+def numpy_scalar(kind: str, data: bytes) -> Any:
+    import numpy
+
+    return numpy.frombuffer(data, kind)[0]
+
+
 class _Thawer(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> type:
+    def find_class(self, module: str, name: str) -> Any:
+        if name == numpy_scalar.__name__:
+            return numpy_scalar
         if name not in _TYPES:
             raise pickle.UnpicklingError(f"`{name}` is not plain data")
         return _TYPES[name]

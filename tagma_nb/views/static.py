@@ -171,4 +171,7 @@ def _gist(task: TaskState, definition: Task | None) -> str:
         if task.note and not task.reused
         else ""
     )
-    return escape(one_line(said, _GIST) or (kind_of(definition) if definition else "details")) + why
+    return (
+        escape(one_line(said, _GIST) or (one_line(task.mask(definition.text), _GIST) if definition else "details"))
+        + why
+    )

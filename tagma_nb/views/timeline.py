@@ -78,8 +78,10 @@ class Timeline:
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         from .drawing import as_image
+        from .static import page
 
-        return {"text/html": as_image(self.standalone_svg(), f"Timeline. {self!r}"), "text/plain": repr(self)}
+        picture = as_image(self.standalone_svg(), f"Timeline. {self!r}")
+        return {"text/html": page(f'<div class="tg-picture">{picture}</div>'), "text/plain": repr(self)}
 
     def _spans(self) -> Iterator[Span]:
         for task in self._state.tasks.values():

@@ -27,7 +27,11 @@ def test_a_suspended_run_is_answered_and_resumed(tagma, tmp_path):
     assert json.loads(tagma("inbox", "--json").stdout)[0]["detail"] == "echo built 3"
     assert tagma("reject", "release", "ship", "--comment", "not today").returncode == 0
     rejected = tagma("resume", run)
-    assert (rejected.returncode, "not today" in rejected.stderr, "`tagma rerun ship`" in rejected.stderr) == (
+    assert (
+        rejected.returncode,
+        "not today" in rejected.stderr,
+        f"`tagma rerun size --run {run}`" in rejected.stderr,
+    ) == (
         1,
         True,
         True,

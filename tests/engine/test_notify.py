@@ -137,3 +137,19 @@ tasks:
 
 def test_an_eval_sends_nothing(load, hook):
     assert (evaluate(load(TELL % ""), [{"what": 1, "expected": "Done: 1"}], "equals").pass_rate, hook.got) == (1, [])
+
+
+def test_a_resumed_fan_out_knows_its_messages_by_their_items(run, hook):
+    text = "connections: {team: TEAM_URL}\ntasks: [{id: tell, notify: '{{inputs.item}}', to: team, for_each: who, max_concurrency: 1}]"
+    hook.statuses = [500]
+    first = run(text, inputs={"who": ["ann", "bob", "bob"]})
+    assert (first.resume(inputs={"who": ["bob", "bob", "cy", "bob"]}).success, hook.got) == (
+        True,
+        ["ann", "bob", "bob", "cy", "bob"],
+    )
+
+
+def test_a_timeout_is_an_unknown_outcome_that_no_loop_takes_up(run, hook):
+    hook.may_answer.clear()
+    task = run(TELL % ", timeout: 300ms, loop: {to: tell, after: failure, max_laps: 3}", inputs={"what": 1})["tell"]
+    assert (task.status, task.lap) == ("blocked", 1)

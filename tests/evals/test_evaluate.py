@@ -53,6 +53,11 @@ def test_the_figures_of_a_known_set(load, tmp_path):
         (" Paris\n", equals(), "Paris", True),
         ("paris", "equals", "Paris", False),
         (4.0, equals, "4", True),
+        (numpy.mean([3, 5]), equals(), 4, True),
+        (numpy.True_, equals(), 1, True),
+        (numpy.array([1, 2]), equals(), [1, 2], True),
+        (Counter("a").keys(), equals(), {"a"}, True),
+        (pandas.Series({"size": 3, "b": 2}), field("size"), 3, True),
         ("007", equals(), "7", False),
         (True, equals(), "TRUE", True),
         (True, equals(), "1", False),
@@ -211,3 +216,29 @@ def test_the_command(tmp_path):
             [sys.executable, "-m", "tagma_nb", "eval", "e.yaml", "--json"], cwd=tmp_path, capture_output=True, text=True
         )
         assert (done.returncode, json.loads(done.stdout)["pass_rate"]) == (code, rate), done.stderr
+
+
+def test_trials_share_nothing_and_a_blank_cell_is_not_a_notebook_variable(load, tmp_path, monkeypatch):
+    def echo(x):
+        x["v"] *= 2
+        return x.v.sum()
+
+    table = pandas.DataFrame({"v": [1, 2]})
+    assert (
+        evaluate(load(ECHO), [{"x": table, "expected": 6}], "equals", namespace={"echo": echo}).pass_rate,
+        list(table.v),
+    ) == (1, [1, 2])
+    (tmp_path / "c.csv").write_text("id,x,n\n1,,\n2,a\n")
+    pipeline = load(
+        "inputs: {n: {type: number, default: 7}}\ntasks: [{id: a, command: 'echo [{{inputs.x}}]{{inputs.n}}'}]"
+    )
+    assert sorted(
+        trial.value for trial in evaluate(pipeline, tmp_path / "c.csv", equals("?"), 1, namespace={"x": "mine"}).trials
+    ) == ["[]7", "[a]7"]
+    monkeypatch.setenv("MY_TOKEN", "sekrit-123456789")
+    assert (
+        "sekrit"
+        not in evaluate(load("tasks: [{id: a, command: 'printf %0190d$MY_TOKEN 0'}]"), [{}], equals("x"), 1)
+        .trials[0]
+        .reason
+    )

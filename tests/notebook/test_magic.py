@@ -155,3 +155,15 @@ def test_step_does_not_hang_where_nobody_can_click_and_a_dry_run_runs_nothing(ke
         cell := kernel.send("%%tagma --dry-run --input x=5\ntasks: [{id: a, command: 'touch dry{{inputs.x}}'}]")
     )
     assert ("touch dry5" in kernel.shown(cell)["text/html"], (kernel.folder / "dry5").exists()) == (True, False)
+
+
+def test_a_traceback_shows_the_users_cell_and_not_the_librarys_insides(kernel):
+    kernel.run("import pandas\ndef typo(): return pandas.DataFrame({'sales': [1]})['salez']")
+    kernel.run("%%tagma r --no-raise\ntasks: [{id: a, python: typo}]")
+    lines = kernel.run("print(r['a'].stderr)").strip().splitlines()
+    assert ("Cell In[" in lines[1], "['salez']" in lines[2], lines[-1], "pandas/" in "".join(lines)) == (
+        True,
+        True,
+        "KeyError: 'salez'",
+        False,
+    )

@@ -16,7 +16,7 @@ def test_a_failed_cell_is_rerun_with_its_functions_and_its_text_as_they_now_are(
     with running_kernel(folder) as kernel:
         kernel.run(FUNCTIONS + "def train(load): 1 / 0")
         kernel.finish(cell := kernel.send(CELL.format("", "exit 1")))
-        assert "<code>%tagma rerun train</code>" in kernel.shown(cell)["text/html"]
+        assert "<code>%tagma rerun train --run run_" in kernel.shown(cell)["text/html"]
         kernel.error("1 / 0")
         kernel.run("def train(load): return 7")
         assert "`say` failed" in kernel.error("%tagma rerun train")["evalue"]
@@ -43,3 +43,22 @@ def test_a_run_outlives_its_kernel(tmp_path_factory):
         assert "approved" in kernel.run("%tagma approve report say")
         kernel.run("%tagma resume")
         assert (kernel.run("print(report['say'].value)"), (folder / "ran").read_text()) == ("7\n", "loaded\n")
+
+
+def test_a_rerun_never_takes_another_pipelines_task_and_a_leftover_option_reuses_nothing_tomorrow(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("k")
+    cell = "%%%%tagma %s\ntasks: [{id: day, command: cat day}, {id: train, command: '%s', depends_on: day}]"
+    (folder / "day").write_text("monday")
+    with running_kernel(folder) as kernel:
+        kernel.run(cell % ("one --no-raise", "test -e fixed"))
+        kernel.run(cell % ("two", "echo >> paid"))
+        kernel.run("open('fixed', 'w').close()\n%tagma rerun train")
+        assert (kernel.run("print(one.success)"), (folder / "paid").read_text()) == ("True\n", "\n")
+        assert "`--run two`" in kernel.error("%tagma rerun train")["evalue"]
+        kernel.error(cell % ("two", "echo {{inputs.nothing}}"))
+        assert kernel.error("two")["ename"] == "NameError"
+        assert "`%%tagma boil_run`" in kernel.error("%%tagma boil\ntasks: [{id: a, python: boil}]")["evalue"]
+    (folder / "day").write_text("tuesday")
+    with running_kernel(folder) as kernel:
+        kernel.run(cell % ("one --rerun train", "test -e fixed"))
+        assert kernel.run("print(one['day'].value)") == "tuesday\n"

@@ -24,6 +24,7 @@ def each(item): return numpy.full(500_000, item)
 def stacked(each): return [int(part[0]) for part in each]
 def broken(): return 1 / 0
 def lock(): return threading.Lock()
+def big_lock(): return [numpy.ones(200_000), threading.Lock()]
 def given(thing): return len(thing)
 def slow(): time.sleep(600)
 def secret(): print(os.environ["PIN"]); return len(os.environ["PIN"])
@@ -34,7 +35,7 @@ def dies(attempt): return attempt > 1 or os._exit(1)
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50, "resources": {"GPU": 1}}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50, "resources": {"GPU": 1}}
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
         yield cluster
 
@@ -113,6 +114,7 @@ def test_the_journal_works_as_it_does_locally(start, names, tmp_path):
     [
         ("python: broken", "ZeroDivisionError: division by zero"),
         ("python: lock", "its value cannot be pickled"),
+        ("python: big_lock", "its value cannot be pickled"),
         ("python: given", "cannot go to a worker"),
         ("python: slow, timeout: 300ms", "timeout of 300 ms"),
         ("command: 'echo no >&2; exit 3'", "exit code 3: no"),
@@ -159,13 +161,30 @@ def test_a_command_whose_worker_is_killed_is_never_repeated_unseen(start, tmp_pa
     assert len((tmp_path / "pids").read_text().splitlines()) == retry
 
 
-def test_a_function_that_kills_its_worker_is_retried_and_a_lost_value_is_worked_out_again(start, client):
+def test_a_function_that_kills_its_worker_is_retried(start):
     assert start("[{id: dies, python: dies, retry: {max_attempts: 2}}]").wait()["dies"].attempt == 2
-    client.wait_for_workers(2)
-    other = start("[{id: big, python: big}]").wait()
-    [[holder]] = client.who_has([other["big"].result.held.handle]).values()
+
+
+def test_a_lost_value_is_made_again_only_by_a_resume(start, client, tmp_path):
+    run = start(
+        "[{id: big, python: big}, {id: hold, ask: Go?, depends_on: big}, {id: total, python: total, depends_on: hold}]"
+    )
+    until(lambda: run.pending)
+    [[holder]] = client.who_has([run["big"].result.held.handle]).values()
     os.kill(client.run(os.getpid)[holder], signal.SIGKILL)
-    assert other["big"].value.sum() == 1e6
+    run.answer("hold", "yes")
+    assert ("lost with its Dask worker" in run.wait().reason, (tmp_path / "made").read_text()) == (True, "made\n")
+    assert (run.resume()["total"].value, (tmp_path / "made").read_text()) == (1e6, "made\n" * 2)
+
+
+def test_each_lap_sends_a_large_value_as_it_then_is(start, names):
+    exec(
+        "weights = numpy.zeros(200_000)\ndef step(weights): weights += 1\ndef score(weights): return weights[0]", names
+    )
+    run = start(
+        "[{id: step, python: step, executor: local}, {id: score, python: score, depends_on: step, loop: {to: step, when: lap < 3, max_laps: 3}}]"
+    )
+    assert run.wait()["score"].value == 3
 
 
 def test_with_no_client_a_script_gets_a_cluster_that_ends_with_the_run(tmp_path):

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+from concurrent.futures import Future
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
@@ -111,12 +112,17 @@ def test_downtime_gives_one_run(tmp_path):
         def wait(self, seconds):
             self.set()
 
+    def start(why, inputs):
+        started.append(why)
+        (ended := Future()).set_result(None)
+        return ended
+
     started = []
     with Marks(tmp_path, "x") as marks:
-        starters.keep_schedule("0 0 1 1 *", "UTC", marks, lambda *_: started.append("first"), StopsWhenIdle())
+        starters.keep_schedule("0 0 1 1 *", "UTC", marks, start, StopsWhenIdle())
         marks.change({"2001-06-01T00:00:00+00:00"}, marks.read())
         for _ in range(2):
-            starters.keep_schedule("0 0 1 1 *", "UTC", marks, lambda why, inputs: started.append(why), StopsWhenIdle())
+            starters.keep_schedule("0 0 1 1 *", "UTC", marks, start, StopsWhenIdle())
     assert started == ["2002-01-01 00:00 UTC"]
 
 
@@ -143,6 +149,7 @@ def test_scheduled_runs_do_not_overlap_and_the_command_stops_cleanly(tmp_path):
         ("{cron: '0 25 * * *', timezone: UTC}", "bad hour"),
         ("{webhook: /in}", "needs `secret_env`"),
         ("{webhook: /in, secret_env: UNSET}", "is not set"),
+        ("{file: .}", "not a folder"),
         ("{file: x, port: 1}", "no meaning"),
         ("{file: '../*'}", "workdir"),
     ],
@@ -185,3 +192,14 @@ def test_a_trigger_that_other_machines_can_reach_needs_a_secret(refusal, run):
         ].status
         == "timeout"
     )
+
+
+def test_a_name_that_comes_again_during_its_own_run_starts_another(load, tmp_path):
+    (folder := tmp_path / ".drop").mkdir()
+    with Server(
+        load(
+            "start_on: {file: .drop/*}\ntasks: [{id: a, command: 'cat {{inputs.file}}; rm {{inputs.file}}; sleep 1; test -e once || { touch once; echo 2 > .drop/d; }'}]"
+        )
+    ):
+        (folder / "d").write_text("1")
+        assert [run["a"].value for run in ended(tmp_path, 2)] == ["1", "2"]

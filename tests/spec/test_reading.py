@@ -60,6 +60,12 @@ def test_a_slip_gets_its_line_its_cause_and_the_mended_line(refusal, line, cause
         ("name: é\ntasks:\n  - {id: a, command: l\x07s}", 3, "U+0007"),
         ("```yaml\ntasks: [{id: a, command: ls}]\n```", 1, "Markdown fence"),
         ("", 1, "no pipeline"),
+        ("tasks:\n\t- id: a\n\t  command: ls", 3, "\n      command: ls"),
+        ("tasks:\n  – id: a\n    command: ls", 2, "takes only `-`"),
+        ("tasks:\n  - {id: a, command: ls}\n  - id: b\n    command: ls\n    depends_on: [“a”]", 5, "curly"),
+        ("tasks:\n  - id: a\n    command: ls\n    retry: 3", 4, "`retry: {max_attempts: ...}`"),
+        ("tasks:\n  - id: a\n    prompt: x\n    replies: [y]", 4, "{type: scripted, replies"),
+        ("%%tagma r\ntasks: [{id: a, command: ls}]", 1, "Delete this line"),
     ],
 )
 def test_a_mistake_gets_its_line_and_the_fix(refusal, text, line, words):

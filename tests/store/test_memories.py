@@ -89,3 +89,15 @@ def test_the_servers_tools(tmp_path):
 
     for (tool, _, is_error, said), result in zip(steps, asyncio.run(play()), strict=True):
         assert (bool(result.is_error), said in result.content[0].text) == (is_error, True), (tool, result)
+
+
+@pytest.mark.parametrize(
+    "read", [lambda notes: notes["k"], lambda notes: notes.search("k")["k"], lambda notes: notes.cards()["k"]]
+)
+def test_every_way_of_reading_guards_the_write_that_follows(tmp_path, read):
+    Memory("n", tmp_path)["k"] = "A"
+    text = read(notes := Memory("n", tmp_path))
+    Memory("n", tmp_path).edit("k", lambda text: text + "B")
+    assert ("k" in notes, list(notes), len(notes)) == (True, ["k"], 1)
+    with pytest.raises(MemoryRefused):
+        notes["k"] = text + "C"

@@ -3,13 +3,13 @@
 import asyncio
 import inspect
 import threading
-import traceback
 from collections.abc import Callable
 from typing import Any
 
 from ...plugins import Call, TaskError
 from ...process import capture, in_thread
 from ...process.figures import show_open_figures
+from ...process.tracebacks import users_traceback
 from ..elsewhere import execute, held_elsewhere, own_environment
 from ..foreign import Outcome, supervised
 from ..job import Job
@@ -124,7 +124,7 @@ def _failure(job: Job, error: BaseException) -> TaskError:
     while frames and frames.tb_frame.f_globals.get("__name__", "").startswith("tagma_nb."):
         frames = frames.tb_next
     job.result.exception = error.with_traceback(frames)
-    job.write("".join(traceback.format_exception(error)), "stderr")
+    job.write(users_traceback(error), "stderr")
     if isinstance(error, TaskError):
         return error
     return TaskError(f"{type(error).__name__}: {error}".removesuffix(": "))

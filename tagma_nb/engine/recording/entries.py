@@ -112,10 +112,6 @@ class Send(Struct, tag="send", tag_field="type"):
     """Its digest."""
     outcome: Literal["unknown", "delivered", "failed"] = "unknown"
 
-    @property
-    def key(self) -> tuple[str, str]:
-        return self.step, self.place
-
 
 Entry = Event | Kept | Opening | Send
 

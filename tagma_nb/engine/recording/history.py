@@ -31,7 +31,7 @@ class History:
     events: list[Event] = field(default_factory=list)
     """Those since the last opening."""
     decisions: list[ApprovalResolved] = field(default_factory=list)
-    sends: dict[tuple[str, str], Send] = field(default_factory=dict)
+    sends: dict[str, Send] = field(default_factory=dict)
 
     def state(self, spec: Spec) -> RunState:
         """As the run now stands."""
@@ -67,13 +67,13 @@ class History:
 
 
 def read_history(journal: Journal, row: RunRow) -> History:
-    history, results, sends = None, list[Kept](), dict[tuple[str, str], Send]()
+    history, results, sends = None, list[Kept](), dict[str, Send]()
     for entry in _entries(journal, journal.batches(row)):
         if isinstance(entry, Opening):
             results = [results[index] for index in entry.kept]
             history = History(row, entry, results, [], history.decisions if history else [], sends)
         elif isinstance(entry, Send):
-            sends[entry.key] = entry
+            sends[entry.place] = entry
         elif isinstance(entry, Kept):
             results.append(entry)
             if history and entry.is_event:

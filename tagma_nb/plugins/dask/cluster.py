@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 import logging
 import os
+import pickle
 import sys
 import tempfile
 from collections.abc import AsyncIterator
 from pathlib import Path
-from typing import Any
 
 import dask
 import distributed
@@ -16,17 +16,15 @@ from dask.system import CPU_COUNT
 
 from ...process import Family, child_environment, in_thread, wait_out
 from ...store.streams import tail_lines
-from .. import Context, TaskError
+from .. import TaskError
+from .security import Security
 
 _PATIENCE = 120
 
 
 @contextlib.asynccontextmanager
-async def local_cluster(context: Context) -> AsyncIterator[distributed.Client]:
-    """Its workers are children like any other: they need no `__main__` guard, and die if we are killed.
-
-    Whoever reaches a scheduler can run code on it, and a hub has other users. So it has certificates of its own.
-    """
+async def local_cluster() -> AsyncIterator[distributed.Client]:
+    """Its workers are children like any other: they need no `__main__` guard, and die if we are killed."""
     async with contextlib.AsyncExitStack() as stack:
         folder = Path(
             stack.enter_context(tempfile.TemporaryDirectory(prefix="tagma-dask-", ignore_cleanup_errors=True))
@@ -34,14 +32,12 @@ async def local_cluster(context: Context) -> AsyncIterator[distributed.Client]:
         starting = in_thread(_start_scheduler)
         stack.push_async_callback(lambda: wait_out(asyncio.ensure_future(_stop_scheduler(starting))))
         cluster, client = await asyncio.shield(starting)
-        family, log = Family(), context.log_dir / "dask-workers.log"
+        family, log = Family(), folder / "workers.log"
         family.grace = 0.5
         stack.push_async_callback(family.close, sweep=True)
-        env = child_environment() | {
-            "PYTHONPATH": os.pathsep.join(sys.path),
-            "DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "[]",
-        }
-        argv = _worker_command(cluster, folder)
+        env = child_environment() | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        (folder / "security").write_bytes(pickle.dumps(cluster.security))
+        argv = [sys.executable, "-m", f"{__package__}.workers", cluster.scheduler_address, str(folder)]
         workers = asyncio.create_task(
             family.run(argv, cwd=os.getcwd(), env=env, stdin=None, stdout=str(log), stderr=str(log))
         )
@@ -58,7 +54,7 @@ def _start_scheduler() -> tuple[distributed.LocalCluster, distributed.Client]:
         cluster = distributed.LocalCluster(
             n_workers=0,
             host="127.0.0.1",
-            security=True,
+            security=Security.temporary(),
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.CRITICAL,
@@ -75,16 +71,3 @@ async def _stop_scheduler(starting: "asyncio.Future[tuple[distributed.LocalClust
 async def _end(workers: "asyncio.Task[int]") -> None:
     workers.cancel()
     await asyncio.wait([workers])
-
-
-def _worker_command(cluster: distributed.LocalCluster, folder: Path) -> list[str]:
-    security: Any = cluster.security
-    pems = {"ca-file": security.tls_ca_file, "cert": security.tls_worker_cert, "key": security.tls_worker_key}
-    for name, pem in pems.items():
-        (folder / name).write_text(pem)
-    return [
-        *(sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address),
-        *(f"--nworkers={CPU_COUNT}", "--nthreads=1", "--memory-limit=0", f"--local-directory={folder}"),
-        *("--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"),
-        *(f"--tls-{name}={folder / name}" for name in pems),
-    ]

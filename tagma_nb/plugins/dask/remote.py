@@ -11,7 +11,6 @@ import sys
 import tempfile
 import threading
 import time
-import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +22,7 @@ from dask.sizeof import sizeof
 from distributed.utils import thread_state  # type: ignore[attr-defined]
 
 from ...process import Family, StartError, capture, child_environment, figures
+from ...process.tracebacks import users_traceback
 from .. import Call, Program
 from ..modules import import_from
 
@@ -107,14 +107,12 @@ _lock = threading.Lock()
 def carry_out(order: Order, *values: Any) -> Any:
     begun = distributed.Event(order.token)
     if begun.is_set():
-        raise Repeated
+        raise Repeated(order.token)
     begun.set()
     session = _session(distributed.get_worker().address, order.session)
     session.heard_at = time.monotonic()
     task = session.tasks[order.token] = _Task(session, order.token)
     try:
-        if any(value is None for value in values):
-            raise StartError("a value that it needs was lost with its Dask worker, and working that out again failed")
         work = _unpack(order, values)
         if task.is_unwanted:
             return None
@@ -219,14 +217,14 @@ def _make(call: Call, task: _Task, dasks_state: dict[str, Any], outcome: list[An
         value = asyncio.run(value) if inspect.iscoroutine(value) else value
         figures.show_open_figures(task)
     except BaseException as error:
-        frames = error.__traceback__ and error.__traceback__.tb_next
-        task.write("".join(traceback.format_exception(type(error), error, frames)), "stderr")
+        task.write(users_traceback(error), "stderr")
         task.report.failure = f"{type(error).__name__}: {error}".removesuffix(": ")
         return
     try:
         if sizeof(value) < LARGE:
             task.report.value = cloudpickle.dumps(value)
         else:
+            cloudpickle.dumps(value, 5, buffer_callback=lambda _: None)  # Only a test: it copies no array.
             outcome[0], task.report.description = value, f"{type(value).__name__} of {sizeof(value) / 1e6:,.0f} MB"
     except Exception as error:
         task.report.failure = (

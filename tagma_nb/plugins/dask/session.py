@@ -24,6 +24,7 @@ from .cluster import local_cluster
 _Future: TypeAlias = "distributed.Future[Any]"
 _POLL_SECONDS = 0.1
 _CANCEL_PATIENCE = 10
+_VALUE_LOST = "a value that is needed was lost with its Dask worker. A resume works it out again"
 _LOST = "its Dask worker was lost, so it may have run in part. It is repeated only by `retry`"
 
 
@@ -33,7 +34,7 @@ async def open_session(context: Context) -> AsyncIterator["Session"]:
         try:
             client, is_ours = distributed.default_client(), False
         except ValueError:
-            client, is_ours = await stack.enter_async_context(local_cluster(context)), True
+            client, is_ours = await stack.enter_async_context(local_cluster()), True
         session = Session(client)
         polling = asyncio.create_task(session.keep_polling())
         try:
@@ -49,6 +50,9 @@ class _Followed:
     def __init__(self, context: Context) -> None:
         loop = asyncio.get_running_loop()
         self.context = context
+        self.family = (
+            context.task_id.removesuffix("]").rpartition("[")[0] if context.task_id.endswith("]") else context.task_id
+        )
         self.token = f"{context.task_id}-{uuid.uuid4().hex}".replace("/", "~")[-120:]
         self.future: distributed.Future[Any] | None = None
         self.worker: str | None = None
@@ -78,7 +82,7 @@ class Session:
         self._followed: dict[str, _Followed] = {}
         self._cancelled: set[str] = set()
         self._done: set[str] = set()
-        self._tokens: list[str] = []
+        self._tokens: set[str] = set()
         self._wake = asyncio.Event()
         self._left_there: weakref.WeakSet[Elsewhere] = weakref.WeakSet()
         self._scattered: dict[tuple[str, int], tuple[Any, _Future]] = {}
@@ -99,6 +103,10 @@ class Session:
         finally:
             del self._followed[task.token]
             self._done.add(task.token)
+            if all(
+                other.family != task.family for other in self._followed.values()
+            ):  # A later lap may alter the value.
+                self._scattered = {key: held for key, held in list(self._scattered.items()) if key[0] != task.family}
         for bundle in report.displays:
             context.display(bundle)
         if report.failure:
@@ -164,7 +172,7 @@ class Session:
     ) -> None:
         if resources:
             self._check_resources(resources)
-        packed, futures = self._pack(work, task.context.task_id.partition("[")[0])
+        packed, futures = self._pack(work, task.family)
         module = getattr(work.function, "__module__", None) if isinstance(work, Call) else None
         order = remote.Order(
             self._name, task.token, str(task.context.workdir), None if module == "__main__" else module, packed
@@ -174,7 +182,7 @@ class Session:
         )
         future.add_done_callback(lambda _: loop.is_closed() or loop.call_soon_threadsafe(self._wake.set))
         task.future = future
-        self._tokens.append(task.token)
+        self._tokens.add(task.token)
 
     def _check_resources(self, wanted: Mapping[str, float]) -> None:
         """A cluster with no workers may be about to get some."""
@@ -217,29 +225,27 @@ class Session:
     def _scatter(self, value: Any, task_id: str) -> _Future:
         """Once for all the items of a task."""
         key = task_id, id(value)
-        if key not in self._scattered or self._scattered[key][1].status != "finished":
-            self._scattered = {other: held for other, held in self._scattered.items() if other[0] == task_id}
-            self._scattered[key] = value, self._client.scatter([value], hash=False)[0]
-        return self._scattered[key][1]
+        held = self._scattered.get(key)
+        if held is None or held[1].status != "finished":
+            held = self._scattered[key] = value, self._client.scatter([value], hash=False)[0]
+        return held[1]
 
     def _value(self, task: _Followed, report: remote.Report) -> Any:
         if report.value is not None:
             return pickle.loads(report.value)
-        distributed.Event(task.token, self._client).clear()  # If its worker is lost, Dask may now work it out again.
-        self._left_there.add(value := Elsewhere(report.description, task.future, _fetch))
+        self._tokens.discard(task.token)  # Or Dask would make a lost value again unseen, and perhaps differently.
+        value = Elsewhere(report.description, task.future, _fetch, lambda future: future.status == "finished")
+        self._left_there.add(value)
         return value
 
 
 def _fetch(future: _Future) -> Any:
     try:
-        value = future.result()
-    except BaseException as error:
-        if isinstance(error, KeyboardInterrupt):
-            raise
-        raise TagmaError(f"a value could not be fetched from the Dask cluster: {error}") from None
-    if value is None:
-        raise TagmaError("a value was lost with its Dask worker, and working it out again failed. Rerun its task.")
-    return value
+        return future.result()
+    except remote.Repeated:
+        raise TagmaError(_VALUE_LOST) from None
+    except (Exception, asyncio.CancelledError) as error:
+        raise TagmaError(f"a value could not be fetched from the Dask cluster: {error!r}") from None
 
 
 def _why_no_report(task: _Followed) -> str:
@@ -251,6 +257,8 @@ def _why_no_report(task: _Followed) -> str:
             else _LOST
         )
     error = task.future.exception()
+    if isinstance(error, remote.Repeated) and error.args != (task.token,):
+        return _VALUE_LOST
     if isinstance(error, remote.Repeated | distributed.KilledWorker):
         return _LOST
     return f"Dask could not run it: {error!r}. Each worker needs tagma_nb, and the libraries that the task uses"

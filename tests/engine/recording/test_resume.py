@@ -3,6 +3,7 @@ import math
 from datetime import date
 from pathlib import Path
 
+import numpy
 import pytest
 
 from tagma_nb import NoValue, PipelineError, open_run, resume, runs
@@ -44,6 +45,7 @@ def test_resuming_a_success_runs_nothing_and_no_hook(desk):
 
 def test_plain_data_comes_back_exactly(desk):
     value = {1: (2.0, b"x", {3}), "when": date(2020, 1, 2), "big": 10**40, "path": Path("a"), "odd": "\udc80", "i": 1j}
+    value["numpy"] = [numpy.float32(0.1), numpy.int64(3), numpy.True_, numpy.str_("é")]
     desk.names |= {"a": lambda: [value, math.nan]}
     back = desk.resume(desk.run("tasks: [{id: a, python: a}]"))["a"].value
     assert repr(back) == repr([value, math.nan])
