@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from .engine.results import NoValue
     from .engine.state import TaskState
     from .engine.status import AbortReason, RunStatus, Status
-    from .evals import evaluate
+    from .evals import evaluate, open_eval
     from .spec.durations import parse_duration
     from .spec.paths import validate_path
     from .spec.problems import PipelineError, Problem, TagmaError
@@ -43,6 +43,7 @@ __all__ = [
     "generate_run_id",
     "inbox",
     "load_pipeline",
+    "open_eval",
     "open_run",
     "parse_duration",
     "resume",
@@ -62,7 +63,7 @@ _HOMES = {
     "engine.results": ("NoValue",),
     "engine.state": ("TaskState",),
     "engine.status": ("AbortReason", "RunStatus", "Status"),
-    "evals": ("evaluate",),
+    "evals": ("evaluate", "open_eval"),
     "store.memories": ("Memory",),
     "spec.durations": ("parse_duration",),
     "spec.paths": ("validate_path",),

@@ -169,13 +169,15 @@ class Run:
 
     def resume(self, **options: "Unpack[SequelOptions]") -> "Run":
         """Carry it on, and give it as it then ends. What succeeded is not run again."""
-        from .sequels import Sequel, carry_on
+        from .inheritance import Sequel
+        from .sequels import carry_on
 
         return carry_on(Sequel(self.spec.workdir, self.id), options, self)
 
     def rerun(self, ref: str, *, lap: int | None = None, **options: "Unpack[SequelOptions]") -> "Run":
         """A new run that keeps this one's results, and redoes the task and what follows it; from its last `lap`."""
-        from .sequels import Sequel, carry_on
+        from .inheritance import Sequel
+        from .sequels import carry_on
 
         return carry_on(Sequel(self.spec.workdir, self.id, ref, lap), options, self)
 

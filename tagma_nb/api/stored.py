@@ -57,10 +57,10 @@ def runs(workdir: str | os.PathLike[str] = ".") -> Runs:
     )
 
 
-def open_run(run: str | None = None, workdir: str | os.PathLike[str] = ".") -> Run:
+def open_run(run_id: str | None = None, workdir: str | os.PathLike[str] = ".") -> Run:
     """A stored run as it now stands: by its id, the latest of a pipeline by that one's name, or the latest of all."""
     folder = existing_folder(workdir)
-    history = history_of(folder, find_run(folder, run).id)
+    history = history_of(folder, find_run(folder, run_id).id)
     spec = stored_spec(history.opening.definitions[0], folder)
     with collector_paused():
         return Run(spec, history.state(spec))

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from ..api.inbox import inbox
+from ..api.inheritance import Sequel
 from ..api.launch import Options, Setting, prepare
 from ..api.pipeline import DryRun, Pipeline, load_pipeline
 from ..api.run import Run
-from ..api.sequels import Sequel, SequelOptions, prepare_sequel
+from ..api.sequels import SequelOptions, prepare_sequel
 from ..api.stored import find_run, latest_with_task, open_run, runs
 from ..approvals import FormField
 from ..engine.kinds.ask import form_of

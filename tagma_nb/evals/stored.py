@@ -30,14 +30,13 @@ def stored_evals(workdir: str | os.PathLike[str] = ".") -> list[str]:
     return sorted((file.stem for file in existing_folder(workdir).glob(".tagma/evals/*.json")), reverse=True)
 
 
-def open_eval(id: str | None = None, workdir: str | os.PathLike[str] = ".") -> Report:
+def open_eval(eval_id: str | None = None, workdir: str | os.PathLike[str] = ".") -> Report:
     """A stored report, by default the latest."""
     known = stored_evals(workdir)
-    if not known or (id and id not in known):
-        raise StoreError(
-            f"no eval{f' `{id}`' * bool(id)} is stored in {existing_folder(workdir)}.{did_you_mean(id or '', known)}"
-        )
-    file = existing_folder(workdir) / ".tagma" / "evals" / f"{id or known[0]}.json"
+    if not known or (eval_id and eval_id not in known):
+        wanted = f"no eval `{eval_id}`" if eval_id else "no eval"
+        raise StoreError(f"{wanted} is stored in {existing_folder(workdir)}.{did_you_mean(eval_id or '', known)}")
+    file = existing_folder(workdir) / ".tagma" / "evals" / f"{eval_id or known[0]}.json"
     try:
         if msgspec.json.decode(data := file.read_bytes(), type=_Version).format > FORMAT:
             raise StoreError(f"{file} is from a newer tagma_nb. Upgrade to open it.")

@@ -13,6 +13,7 @@ from typing import Any
 from IPython.display import display
 
 from ..api import sequels, waiting
+from ..api.inheritance import Sequel
 from ..api.launch import Setting
 from ..api.pipeline import Pipeline, from_source
 from ..api.run import Run, in_memory
@@ -165,22 +166,27 @@ def _read(shell: Any, line: str, cell: str | None) -> _Request | None:
     except HelpWanted as wanted:
         print(wanted)
         return None
-    kernel = getattr(shell, "kernel", None)
-    if not (kernel and someone_can_click(kernel)):
+    if not (hasattr(shell, "kernel") and someone_can_click(shell.kernel)):
         arguments.step = False  # Nobody could press Next.
-    if cell is None and arguments.command == "serve":
+    return _read_command(shell, arguments, line) if cell is None else _read_cell(shell, arguments, cell)
+
+
+def _read_command(shell: Any, arguments: Namespace, line: str) -> _Request | None:
+    variables = shell.user_ns
+    if arguments.command == "serve":
         _serve(arguments, variables)
         return None
-    if cell is None:
-        shown = commands.to_show(arguments, variables)
-        if shown is None:
-            return _Request(
-                shell, commands.STARTING[arguments.command](arguments, variables), arguments, f"%tagma {line}"
-            )
-        if arguments.command == "eval":
-            variables["_report"] = shown
-        print(shown) if isinstance(shown, str) else display(shown)
-        return None
+    shown = commands.to_show(arguments, variables)
+    if shown is None:
+        return _Request(shell, commands.STARTING[arguments.command](arguments, variables), arguments, f"%tagma {line}")
+    if arguments.command == "eval":
+        variables["_report"] = shown
+    print(shown) if isinstance(shown, str) else display(shown)
+    return None
+
+
+def _read_cell(shell: Any, arguments: Namespace, cell: str) -> _Request | None:
+    variables, kernel = shell.user_ns, getattr(shell, "kernel", None)
     name = arguments.name or "_run"
     if isinstance(variables.get(name), Run) and not arguments.dry_run and (arguments.name or not arguments.define):
         _displaced[name] = variables.pop(name)  # If the cell is refused, its old result must not pass for the new.
@@ -204,14 +210,14 @@ def _read(shell: Any, line: str, cell: str | None) -> _Request | None:
     return _Request(shell, launch, arguments, f"%%tagma {arguments.name}\n{cell}", known_as)
 
 
-def _sequel(pipeline: Pipeline, arguments: Namespace) -> sequels.Sequel | None:
+def _sequel(pipeline: Pipeline, arguments: Namespace) -> Sequel | None:
     """An option that was left in a cell must not make tomorrow's Run All reuse today's success."""
     last = latest_like(pipeline.spec) if arguments.resume or arguments.rerun else None
     if last is None or (
         last.status == "success" and not (arguments.rerun and (pipeline.workdir, last.id) in in_memory)
     ):
         return None
-    return sequels.Sequel(pipeline.workdir, last.id, arguments.rerun, arguments.lap)
+    return Sequel(pipeline.workdir, last.id, arguments.rerun, arguments.lap)
 
 
 def _serve(arguments: Namespace, variables: dict[str, Any]) -> None:

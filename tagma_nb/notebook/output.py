@@ -17,7 +17,7 @@ from ..views.static import MOST_DRAWN, page, run_bundle
 from ..views.values import sentence
 
 _LAYOUT_PATIENCE = 3.0
-_LARGE_LAYOUT_DELAY = 0.8
+_LARGE_LAYOUT_DELAY = 0.3
 """A large run opens on its table, and may well be over before anybody wants its graph."""
 _LATE_HELLO = 1.0
 """After a quick run the page may yet greet the widget, and the kernel would complain if that were closed."""

@@ -3,9 +3,10 @@
 import pytest
 
 from tagma_nb import PipelineError, inbox, open_run, runs
+from tagma_nb.api.inheritance import Sequel
 from tagma_nb.api.launch import Setting, prepare
 from tagma_nb.api.run import in_memory
-from tagma_nb.api.sequels import Sequel, prepare_sequel
+from tagma_nb.api.sequels import prepare_sequel
 from tagma_nb.approvals import AnswerError
 from tagma_nb.plugins import register_plugin
 from tests.support.waiting import is_alive, pids_in, until

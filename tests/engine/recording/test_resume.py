@@ -365,3 +365,9 @@ def test_a_global_setting_is_a_change_but_a_counter_is_not(desk):
     assert desk.resume(first)["a"].reused
     desk.define("RATE = 0.2")
     assert desk.resume(first)["a"].value == 0.2
+
+
+def test_a_large_plain_input_is_no_change(desk):
+    desk.define("def a(text): pass\ndef b(): pass")
+    first = desk.run("tasks: [{id: a, python: a}, {id: b, python: b, depends_on: a}]", inputs={"text": "x" * 2_000_000})
+    assert first.rerun("b")["a"].reused
