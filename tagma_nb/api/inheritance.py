@@ -32,6 +32,7 @@ class Sequel(NamedTuple):
     ref: str | None = None
     """The task to rerun. Without one, the run is resumed."""
     lap: int | None = None
+    new_id: str | None = None
 
 
 def inherit(sequel: Sequel, history: History, planned: Draft, earlier: Run | None) -> tuple[Heritage, list[Entry]]:

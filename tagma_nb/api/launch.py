@@ -30,7 +30,7 @@ from ..store.plain import LARGEST, freeze, thaw
 from .run import Origins, Run
 
 
-class Options(TypedDict, total=False):
+class CommonOptions(TypedDict, total=False):
     namespace: Mapping[str, Any] | None
     """Where variables and functions are found. By default the notebook's, or the main script's."""
     on_event: Listener | None
@@ -39,12 +39,15 @@ class Options(TypedDict, total=False):
     answers: Mapping[str, Any] | None
     """Answers in advance, by `ask` task."""
     gateway: ApprovalGateway | None
-    run_id: str | None
     max_log_runs: int
     only: str | Iterable[str] | None
     """Run just these tasks, and what they need."""
     step: bool
     """Hold each task until `Run.step` lets it go."""
+
+
+class Options(CommonOptions, total=False):
+    run_id: str | None
 
 
 class Setting(NamedTuple):
@@ -140,7 +143,7 @@ def draft(spec: Spec, inputs: Mapping[str, Any], options: Options, setting: Sett
     return Draft(bound, settings, origin, options.get("on_event"))
 
 
-def namespace_of(options: Options) -> Mapping[str, Any]:
+def namespace_of(options: CommonOptions) -> Mapping[str, Any]:
     namespace = options.get("namespace")
     return vars(sys.modules["__main__"]) if namespace is None else namespace
 

@@ -174,12 +174,14 @@ class Run:
 
         return carry_on(Sequel(self.spec.workdir, self.id), options, self)
 
-    def rerun(self, ref: str, *, lap: int | None = None, **options: "Unpack[SequelOptions]") -> "Run":
+    def rerun(
+        self, ref: str, *, lap: int | None = None, run_id: str | None = None, **options: "Unpack[SequelOptions]"
+    ) -> "Run":
         """A new run that keeps this one's results, and redoes the task and what follows it; from its last `lap`."""
         from .inheritance import Sequel
         from .sequels import carry_on
 
-        return carry_on(Sequel(self.spec.workdir, self.id, ref, lap), options, self)
+        return carry_on(Sequel(self.spec.workdir, self.id, ref, lap, run_id), options, self)
 
     def step(self, ref: str | None = None) -> None:
         """In a run started with `step`, let a ready task go: this one, or the one that has waited longest."""

@@ -21,7 +21,7 @@ from ..store.journal import Journal
 from ..store.plain import thaw
 from . import waiting
 from .inheritance import Sequel, inherit
-from .launch import Draft, Options, Setting, draft, namespace_of, new_folder, storing
+from .launch import CommonOptions, Draft, Options, Setting, draft, namespace_of, new_folder, storing
 from .run import Run, in_memory
 from .stored import find_run, is_like, stored_row
 
@@ -32,7 +32,7 @@ cells: dict[tuple[Path, str], Spec] = {}
 """Each `%%tagma` cell's pipeline as it was last read, by workdir and by what the cell is known by."""
 
 
-class SequelOptions(Options, total=False):
+class SequelOptions(CommonOptions, total=False):
     inputs: Mapping[str, Any] | None
     """Those that are to change. The rest are the earlier run's."""
     pipeline: "Pipeline | None"
@@ -73,7 +73,7 @@ def prepare_sequel(sequel: Sequel, options: SequelOptions, setting: Setting, ear
         with collector_paused():
             heritage, entries = inherit(sequel, history, planned, earlier)
         if sequel.ref is not None:
-            folder = new_folder(workdir, journal, options.get("run_id"))
+            folder = new_folder(workdir, journal, sequel.new_id)
             undo.callback(folder.release)
         return planned.make(folder, journal, heritage, entries)
 
