@@ -119,3 +119,14 @@ def test_runs_leave_no_descriptors(run):
     for _ in range(10):
         run(source)
     assert until(lambda: psutil.Process().num_fds() <= before)
+
+
+def test_only_the_last_command_counts_and_a_closed_pipe_is_no_failure(run):
+    ended = run("tasks: [{id: a, command: 'false; echo done'}, {id: b, command: seq 1000000 | head -1}]")
+    assert (ended["a"].value, ended["b"].value) == ("done", "1")
+
+
+def test_dollars_and_braces_are_left_to_the_program(run, tmp_path):
+    (tmp_path / "Bob's data.csv").write_text("first second\n")
+    task = {"id": "a", "command": "awk '{print $1}' {{ inputs.path }}"}
+    assert run({"tasks": [task]}, variables={"path": "Bob's data.csv"})["a"].value == "first"
