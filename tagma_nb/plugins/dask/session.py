@@ -234,9 +234,14 @@ class Session:
         if report.value is not None:
             return pickle.loads(report.value)
         self._tokens.discard(task.token)  # Or Dask would make a lost value again unseen, and perhaps differently.
-        value = Elsewhere(report.description, task.future, _fetch, lambda future: future.status == "finished")
+        value = Elsewhere(report.description, task.future, _fetch, _is_there)
         self._left_there.add(value)
         return value
+
+
+def _is_there(future: _Future) -> bool:
+    """A worker's report can arrive before the scheduler's word that the future has finished."""
+    return future.status in ("finished", "pending")
 
 
 def _fetch(future: _Future) -> Any:
