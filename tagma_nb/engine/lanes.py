@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from ..process import wait_out
 from .instructions import Instruction
+from .patched_asyncio import mend_current_task
 
 T = TypeVar("T")
 Work = Coroutine[Any, Any, list[Instruction]]
@@ -26,6 +27,7 @@ class Lanes:
         on_idle: Callable[[bool], None],
         on_fault: Callable[[Exception], None],
     ) -> None:
+        mend_current_task()
         self._carry_out, self._on_idle, self._on_fault = carry_out, on_idle, on_fault
         self._lanes: set[asyncio.Task[Any]] = set()
         self._in_work: dict[asyncio.Task[Any], bool] = {}
