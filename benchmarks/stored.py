@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from tagma_nb import evaluate, load_pipeline, resume, runs
-from tagma_nb.api.run import in_memory
+from tagma_nb.api.session import session
 
 from .shapes import nothing, pipeline_text
 from .throughput import PYTHON
@@ -28,7 +28,7 @@ def journal(sizes):
             last = "t" if shape in ("fan-out", "loop") else "t9999"
             text = pipeline_text(shape, 10_000, PYTHON) + f"  - {{id: last, python: last, depends_on: {last}}}\n"
             load_pipeline(text, folder).run(namespace={"nothing": nothing, "last": lambda: 1 / 0})
-            in_memory.clear()
+            session.runs.clear()
             began = time.perf_counter()
             reached = resume(None, folder, namespace={"nothing": nothing, "last": lambda: time.perf_counter()})[
                 "last"

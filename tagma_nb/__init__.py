@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
+    from .api.history import runs
     from .api.inbox import inbox
     from .api.pipeline import Pipeline, load_pipeline
-    from .api.run import Run
-    from .api.sequels import resume
-    from .api.stored import open_run, runs
-    from .engine.results import NoValue
-    from .engine.state import TaskState
-    from .engine.status import AbortReason, RunStatus, Status
+    from .api.run import Run, open_run, resume
+    from .engine.model.results import NoValue
+    from .engine.model.state import TaskState
+    from .engine.model.status import AbortReason, RunStatus, Status
     from .evals import evaluate, open_eval
     from .spec.durations import parse_duration
     from .spec.paths import validate_path
@@ -54,15 +53,14 @@ __all__ = [
 ]
 
 # Each name is imported when it is first used, which keeps `%load_ext` and the command line quick.
-_HOMES = {
+_MODULES = {
     "api.pipeline": ("Pipeline", "load_pipeline"),
-    "api.run": ("Run",),
+    "api.run": ("Run", "open_run", "resume"),
     "api.inbox": ("inbox",),
-    "api.sequels": ("resume",),
-    "api.stored": ("open_run", "runs"),
-    "engine.results": ("NoValue",),
-    "engine.state": ("TaskState",),
-    "engine.status": ("AbortReason", "RunStatus", "Status"),
+    "api.history": ("runs",),
+    "engine.model.results": ("NoValue",),
+    "engine.model.state": ("TaskState",),
+    "engine.model.status": ("AbortReason", "RunStatus", "Status"),
     "evals": ("evaluate", "open_eval"),
     "store.memories": ("Memory",),
     "spec.durations": ("parse_duration",),
@@ -78,7 +76,7 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name in ("approvals", "edit", "evals", "plugins", "serve"):
         return import_module(f"{__name__}.{name}")
-    for module, names in _HOMES.items():
+    for module, names in _MODULES.items():
         if name in names:
             return getattr(import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

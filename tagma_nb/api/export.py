@@ -4,45 +4,47 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from ..engine.rendering import NotText, as_plain, describe, is_table
-from ..engine.results import IN_STDOUT, NoValue
-from ..engine.state import SHOWN_BYTES, TaskState, short_id
+from ..engine.model.results import IN_STDOUT, NoValue
+from ..engine.model.state import SHOWN_BYTES, RunState, TaskState
+from ..engine.model.status import RunStatus
+from ..engine.model.step_id import StepId
+from ..engine.values.rendering import NotText, as_plain, describe, is_table
 from ..plugins.extras import lacking_extra
 from ..spec.problems import TagmaError
+from ..spec.resolved import Spec
+from ..store.folders import log_path
 from ..store.streams import OutputGone
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-    from .run import Run
 
 _FIELDS = ("status", "reason", "lap", "attempt", "exit_code", "stdout", "stderr", "stdout_path", "stderr_path")
 _MORE_FIELDS = ("normalized_output", "session_id", "started_at", "finished_at", "duration", "reused", "note")
 _COLUMNS = ("status", "started_at", "finished_at", "duration", "lap", "attempt", "reused", "exit_code", "reason")
 
 
-def run_as_dict(run: "Run") -> dict[str, Any]:
+def run_as_dict(spec: Spec, state: RunState) -> dict[str, Any]:
     described = {
-        "id": run.id,
-        "name": run.state.mask(run.spec.name),
-        "status": run.status,
-        "success": run.success,
-        "abort_reason": run.abort_reason,
-        "reason": run.reason,
-        "summary": dict(run.summary),
-        "usage": msgspec.structs.asdict(run.usage),
-        "started_at": run.started_at,
-        "finished_at": run.finished_at,
-        "log_path": str(run.log_path),
-        "rerun_of": run.rerun_of,
-        "notes": run.notes,
-        "pending": run.pending,
+        "id": state.run_id,
+        "name": state.mask(spec.name),
+        "status": state.status,
+        "success": state.status is RunStatus.SUCCESS,
+        "abort_reason": state.abort_reason,
+        "reason": state.first_cause(),
+        "summary": dict(state.summary),
+        "usage": msgspec.structs.asdict(state.usage),
+        "started_at": state.started_at,
+        "finished_at": state.finished_at,
+        "log_path": str(log_path(spec.workdir, state.run_id)),
+        "rerun_of": state.rerun_of,
+        "notes": state.notes,
+        "pending": list(state.gates.values()),
     }
     plain: dict[str, Any] = msgspec.to_builtins(described, enc_hook=str)
-    return plain | {"tasks": {task_id: _task(task) for task_id, task in run.tasks.items()}}
+    return plain | {"tasks": {task_id: _task(task) for task_id, task in state.tasks.items()}}
 
 
-def run_as_frame(run: "Run") -> "DataFrame":
+def run_as_frame(state: RunState) -> "DataFrame":
     if lacking := lacking_extra("lab", "pandas"):
         raise TagmaError(lacking)
     import pandas
@@ -50,9 +52,9 @@ def run_as_frame(run: "Run") -> "DataFrame":
     def row(task: TaskState) -> dict[str, Any]:
         own = {name: getattr(task, name) for name in _COLUMNS}
         own |= {"status": task.status.value, **msgspec.structs.asdict(task.usage)}
-        return {"task": short_id(task.id), **own, "value": task.mask.data(_value(task))}
+        return {"task": StepId(task.id).short, **own, "value": task.mask.data(_value(task))}
 
-    return pandas.DataFrame([row(each) for task in run.tasks.values() for each in task.walk()]).set_index("task")
+    return pandas.DataFrame([row(each) for task in state.tasks.values() for each in task.walk()]).set_index("task")
 
 
 def _task(task: TaskState) -> dict[str, Any]:
@@ -70,7 +72,7 @@ def _value(task: TaskState) -> Any:
     result = task.result
     if result and result.held is IN_STDOUT and result.stdout and result.stdout.size > SHOWN_BYTES:
         return None
-    if result and task.is_elsewhere:
+    if result and task.is_remote:
         return f"<{describe(result.held)}>"
     try:
         return _plain(task.value)

@@ -7,18 +7,17 @@ from typing import Any
 
 import msgspec
 
-from ..approvals import AnswerError, ApprovalRequest, Decision, Outcome
-from ..engine.gates import local_user
-from ..engine.recording.definitions import stored_spec
-from ..engine.recording.entries import encode
-from ..engine.recording.history import read_history
-from ..engine.state import short_id
+from ..approvals import AnswerError, ApprovalRequest, Decision, DecisionOutcome
+from ..approvals.messages import local_user
+from ..engine.journal.entries import encode
+from ..engine.journal.history import read_history, stored_row
+from ..engine.model.step_id import StepId
+from ..engine.reuse.definitions import stored_spec
 from ..spec.paths import existing_folder
 from ..spec.problems import TagmaError, listing
 from ..store.journal import GateRow, Journal
 from ..store.masking import Masker, marked_as_secret
-from .advice import command
-from .stored import stored_row
+from .hints import command_line
 
 
 class Inbox(list[ApprovalRequest]):
@@ -34,28 +33,32 @@ class Inbox(list[ApprovalRequest]):
             with Journal(self.workdir) as journal:
                 self.extend(request for _, request in _open_gates(journal, None))
 
-    def decide(self, request: ApprovalRequest, outcome: Outcome, comment: str | None = None, value: Any = None) -> str:
-        """Gives what comes next, as a sentence. Raises TagmaError if the gate is no longer open."""
+    def decide(
+        self, request: ApprovalRequest, outcome: DecisionOutcome, comment: str | None = None, value: Any = None
+    ) -> str:
+        """Returns what comes next, as a sentence. Raises TagmaError if the gate is no longer open."""
         with Journal(self.workdir) as journal:
             gates = [gate for gate, each in _open_gates(journal, request.run_id) if each.id == request.id]
             if not (gates and _decide(journal, gates[0], request, outcome, comment, value)):
-                raise TagmaError(f"`{step_of(request)}` has been decided already, or no longer waits.")
+                raise TagmaError(f"`{_step_of(request)}` has been decided already, or no longer waits.")
             [run] = journal.runs(request.run_id)
         onward = (
-            "The run goes on." if run.status == "running" else f"{command(self.workdir, 'resume', run.id)} carries on."
+            "The run goes on."
+            if run.status == "running"
+            else f"{command_line(self.workdir, 'resume', run.id)} carries on."
         )
         how = "answered" if value is not None else outcome
-        return f"`{step_of(request)}` is {how}. {onward}"
+        return f"`{_step_of(request)}` is {how}. {onward}"
 
     def find(self, run_id: str, ref: str) -> ApprovalRequest:
         """The gate of a run at `task`, `track.task`, `task[2]` or `outer/inner`."""
         own = [request for request in self if request.run_id == run_id]
-        found = [each for each in own if ref in _names(each.step or each.task_id)] or [
-            each for each in own if ref in _names(each.task_id)
+        found = [each for each in own if StepId(each.asked_by).matches(ref)] or [
+            each for each in own if StepId(each.task_id).matches(ref)
         ]
         if len(found) == 1:
             return found[0]
-        others = listing(map(step_of, (found or own)[:10]), "and") if own else ""
+        others = listing(map(_step_of, (found or own)[:10]), "and") if own else ""
         if found:
             raise TagmaError(f"`{ref}` has several gates open. Name one of {others}.")
         raise TagmaError(
@@ -66,7 +69,7 @@ class Inbox(list[ApprovalRequest]):
     def __repr__(self) -> str:
         from ..views.listings import inbox_text
 
-        return inbox_text(self, command(self.workdir, "approve", "RUN", "TASK"))
+        return inbox_text(self, command_line(self.workdir, "approve", "RUN", "TASK"))
 
     def _repr_mimebundle_(self, **_: object) -> Any:
         from ..views.inbox import InboxWidget
@@ -79,7 +82,9 @@ def inbox(workdir: str | os.PathLike[str] = ".") -> Inbox:
     return Inbox(existing_folder(workdir))
 
 
-def decide(workdir: Path, run_id: str, step: str, outcome: Outcome, comment: str | None, value: Any) -> bool:
+def decide_stored(
+    workdir: Path, run_id: str, step: str, outcome: DecisionOutcome, comment: str | None, value: Any
+) -> bool:
     with Journal(workdir) as journal:
         for gate, request in _open_gates(journal, run_id):
             if step in (request.task_id, request.step):
@@ -87,12 +92,8 @@ def decide(workdir: Path, run_id: str, step: str, outcome: Outcome, comment: str
     return False
 
 
-def step_of(request: ApprovalRequest) -> str:
-    return short_id(request.step or request.task_id)
-
-
-def _names(step: str) -> tuple[str, ...]:
-    return step, short_id(step), "/".join(part.partition(".")[2] for part in step.split("/"))
+def _step_of(request: ApprovalRequest) -> str:
+    return StepId(request.asked_by).short
 
 
 def _open_gates(journal: Journal, run_id: str | None) -> Iterator[tuple[GateRow, ApprovalRequest]]:
@@ -106,7 +107,7 @@ def _open_gates(journal: Journal, run_id: str | None) -> Iterator[tuple[GateRow,
 
 
 def _decide(
-    journal: Journal, gate: GateRow, request: ApprovalRequest, outcome: Outcome, comment: str | None, value: Any
+    journal: Journal, gate: GateRow, request: ApprovalRequest, outcome: DecisionOutcome, comment: str | None, value: Any
 ) -> bool:
     answer = request.check(value) if outcome == "approved" else None
     mask = _secrets_of(journal, gate.run_id) if comment or answer else Masker()
@@ -118,8 +119,8 @@ def _decide(
 
 
 def _secrets_of(journal: Journal, run_id: str) -> Masker:
-    """As far as this process knows them."""
-    definitions = read_history(journal, stored_row(journal, run_id)).opening.definitions
+    """The run's secrets, as far as this process knows them."""
+    definitions = read_history(journal, stored_row(journal, run_id)).header.definitions
     tasks = (task for each in definitions for task in stored_spec(each, journal.workdir).tasks)
     declared = {name for task in tasks for name in task.settings.secrets}
     return Masker([*marked_as_secret(os.environ), *(os.environ.get(name, "") for name in declared)])

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
-from ..engine.preview import Step, preview
+from ..engine.plan.dry_run import PlannedStep, dry_run
+from ..engine.plan.options import LaunchMode, RunOptions
+from ..engine.plan.prepared import prepare_run
 from ..plugins.registry import CATALOG
 from ..spec.load import load_spec
 from ..spec.paths import existing_folder
 from ..spec.resolved import Spec
 from ..spec.source import Source
-from . import waiting
-from .launch import Options, Setting, draft, prepare
 from .run import Run
+from .session import session
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -32,23 +33,34 @@ class Pipeline:
         return self.spec.workdir
 
     def start(
-        self, inputs: Mapping[str, Any] | None = None, *, background: bool = False, **options: Unpack[Options]
+        self,
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        run_id: str | None = None,
+        background: bool = False,
+        **options: Unpack[RunOptions],
     ) -> Run:
         """Start a run and return at once. Raises PipelineError if it cannot start.
 
         It runs on the running event loop; or on a thread of its own, with `background` or if no loop is running.
         """
-        run = prepare(self.spec, inputs, options, Setting(own_thread=background))
-        run.runner.start()
+        run = Run.of(session.launch(self.spec, inputs or {}, options, LaunchMode(run_id, own_thread=background)))
+        run.control.start()
         return run
 
-    def run(self, inputs: Mapping[str, Any] | None = None, **options: Unpack[Options]) -> Run:
+    def run(
+        self, inputs: Mapping[str, Any] | None = None, *, run_id: str | None = None, **options: Unpack[RunOptions]
+    ) -> Run:
         """Run to the end. An interrupt aborts the run, and is raised once its processes are gone."""
-        return waiting.current.see_through(self.start(inputs, background=True, **options))
+        run = Run.of(session.launch(self.spec, inputs or {}, options, LaunchMode(run_id)))
+        session.waiter.run_to_end(run.control)
+        return run
 
-    def dry_run(self, inputs: Mapping[str, Any] | None = None, **options: Unpack[Options]) -> "DryRun":
+    def dry_run(
+        self, inputs: Mapping[str, Any] | None = None, *, run_id: str | None = None, **options: Unpack[RunOptions]
+    ) -> "DryRun":
         """What a run would do, in order, with each final command. It checks all that a run checks, and runs nothing."""
-        return DryRun(preview(draft(self.spec, inputs or {}, options, Setting()).bound))
+        return DryRun(dry_run(prepare_run(self.spec, inputs or {}, options, LaunchMode(run_id))))
 
     def order(self) -> list[str]:
         """The tasks' full ids, in an order in which they could run one at a time."""
@@ -84,7 +96,7 @@ class Pipeline:
         return pipeline_bundle(self.spec, wait_for_layout(self.spec))
 
 
-class DryRun(list[Step]):
+class DryRun(list[PlannedStep]):
     """It shows as a table."""
 
     def __repr__(self) -> str:

@@ -1,71 +1,65 @@
 """A run of a pipeline, while it goes and after it has ended."""
 
-import asyncio
-import contextlib
 import functools
-import re
+import os
 import warnings
-import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from ..approvals import ApprovalRequest, Outcome
-from ..engine.events import ApprovalResolved, Listener
-from ..engine.gates import local_user
-from ..engine.runner import Runner
-from ..engine.state import RunState, Summary, TaskState
-from ..engine.status import UNENDED, AbortReason, RunStatus
+from ..approvals import ApprovalRequest, DecisionOutcome
+from ..approvals.messages import local_user
+from ..engine.journal.history import history_of
+from ..engine.model.events import ApprovalResolved, Listener
+from ..engine.model.state import RunState, Summary, TaskState
+from ..engine.model.status import UNFINISHED, AbortReason, RunStatus
+from ..engine.model.step_id import StepId
+from ..engine.plan.options import LaunchMode
+from ..engine.reuse.definitions import stored_spec
+from ..engine.reuse.resume_plan import ResumeRequest
+from ..engine.run.control import RunControl
 from ..plugins import Usage
-from ..spec.problems import TagmaError
+from ..spec.load import collector_paused
+from ..spec.paths import existing_folder
+from ..spec.problems import TagmaError, listing
 from ..spec.resolved import NoSuchTask, Spec
-from . import waiting
-from .advice import advise
+from ..store.folders import log_path
+from .chat import Chat
 from .export import run_as_dict, run_as_frame
+from .hints import next_steps
+from .history import find_run
+from .inbox import decide_stored
+from .resuming import ResumeOptions, prepare_resume
+from .session import session
+from .showing import show
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
     from ..views.timeline import Timeline
-    from .sequels import SequelOptions
-
-
-class Origins(NamedTuple):
-    """Where a run's pipeline and values came from."""
-
-    file: Path | None
-    cell: str | None
-    namespace: Mapping[str, Any]
-    inputs: dict[str, Any]
-    only: list[str]
-
-
-in_memory: "weakref.WeakValueDictionary[tuple[Path, str], Run]" = weakref.WeakValueDictionary()
-"""This process's runs, by workdir and id. They may hold values that the journal cannot."""
 
 
 class Run:
     """Its methods may be called from any thread. `await run` waits for the end, and never raises for a failed task."""
 
-    def __init__(
-        self, spec: Spec, state: RunState, runner: Runner | None = None, origins: Origins | None = None
-    ) -> None:
-        """Without a runner, it is a run as the journal has it."""
+    def __init__(self, spec: Spec, state: RunState, control: RunControl | None = None) -> None:
+        """Without a control, it is a run as the journal has it."""
         self.spec = spec
         self.state = state
-        self.origins = origins
-        self._runner = runner
+        self._control = control
         self.state.chat_with = functools.cache(self._chat_with)
-        if runner:
-            in_memory[spec.workdir, self.id] = self
+
+    @classmethod
+    def of(cls, control: RunControl) -> Self:
+        return cls(control.spec, control.state, control)
 
     @property
-    def runner(self) -> Runner:
-        if self._runner is None:
+    def control(self) -> RunControl:
+        if self._control is None:
             raise TagmaError("this run was read from the journal, so it cannot be steered from here. Resume it.")
-        return self._runner
+        return self._control
 
     @property
     def id(self) -> str:
@@ -85,7 +79,7 @@ class Run:
 
     @property
     def reason(self) -> str | None:
-        """The first cause of its not succeeding."""
+        """Why it did not succeed: the first thing that went wrong."""
         return self.state.first_cause()
 
     @property
@@ -116,13 +110,11 @@ class Run:
     @property
     def decisions(self) -> list[ApprovalResolved]:
         """Who decided each gate, when, and with what comment; also before a resume."""
-        from .stored import history_of
-
         return history_of(self.spec.workdir, self.id).decisions
 
     @property
     def log_path(self) -> Path:
-        return self.spec.workdir / ".tagma" / "logs" / self.id / "pipeline.log"
+        return log_path(self.spec.workdir, self.id)
 
     @property
     def tasks(self) -> Mapping[str, TaskState]:
@@ -136,17 +128,26 @@ class Run:
 
     def __getitem__(self, ref: str) -> TaskState:
         """A task by `task` or `track.task`; also an item, `task[2]`, or a task inside a `uses`, `task/inner`."""
-        if ref in self.state.steps:
-            return self.state.steps[ref]
-        outermost = re.split(r"[\[/]", ref)[0]
-        step_id = self.spec.find(outermost).id + ref.removeprefix(outermost)
-        for known in (step_id, re.sub(r"/(?=[^./]+(?:/|$))", "/main.", step_id)):
-            if known in self.state.steps:
-                return self.state.steps[known]
-        raise NoSuchTask(f"`{ref}` is not a part of `{outermost}` that has begun.")
+        steps = self.state.steps
+        if ref in steps:
+            return steps[ref]
+        outermost = StepId(ref).root
+        task = self.state.tasks[self.spec.find(outermost).id]
+        step_id = task.id + ref.removeprefix(outermost)
+        found = (
+            [steps[step_id]] if step_id in steps else [each for each in task.walk() if StepId(each.id).matches(step_id)]
+        )
+        if len(found) > 1:
+            raise NoSuchTask(f"`{ref}` could be {listing(each.id for each in found[:5])}.")
+        if not found:
+            raise NoSuchTask(f"`{ref}` is not a part of `{outermost}` that has begun.")
+        return found[0]
 
-    def __contains__(self, ref: str) -> bool:
-        return self.spec.references.find(ref) is not None
+    def __contains__(self, ref: object) -> bool:
+        try:
+            return isinstance(ref, str) and self[ref] is not None
+        except NoSuchTask:
+            return False
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.state.tasks)
@@ -165,66 +166,55 @@ class Run:
     def abort(self) -> None:
         """End the running tasks and skip the rest. After the run's end this does nothing."""
         if self.status is RunStatus.RUNNING:
-            self.runner.call_soon(self.runner.stop)
+            self.control.stop("the run was aborted")
 
-    def resume(self, **options: "Unpack[SequelOptions]") -> "Run":
-        """Carry it on, and give it as it then ends. What succeeded is not run again."""
-        from .inheritance import Sequel
-        from .sequels import carry_on
-
-        return carry_on(Sequel(self.spec.workdir, self.id), options, self)
+    def resume(self, **options: Unpack[ResumeOptions]) -> "Run":
+        """Continue the run, and return it once it has ended. What succeeded is not run again."""
+        return _resume(ResumeRequest(self.spec.workdir, self.id), options, self._control)
 
     def rerun(
-        self, ref: str, *, lap: int | None = None, run_id: str | None = None, **options: "Unpack[SequelOptions]"
+        self, ref: str, *, lap: int | None = None, run_id: str | None = None, **options: Unpack[ResumeOptions]
     ) -> "Run":
         """A new run that keeps this one's results, and redoes the task and what follows it; from its last `lap`."""
-        from .inheritance import Sequel
-        from .sequels import carry_on
-
-        return carry_on(Sequel(self.spec.workdir, self.id, ref, lap, run_id), options, self)
+        return _resume(ResumeRequest(self.spec.workdir, self.id, ref, lap), options, self._control, run_id)
 
     def step(self, ref: str | None = None) -> None:
         """In a run started with `step`, let a ready task go: this one, or the one that has waited longest."""
-        root, task = self.runner.root, self.spec.find(ref).index if ref else None
-        self.runner.call_soon(lambda: root.tell(root.scheduler.step(task)))
+        self.control.step(self.spec.find(ref).index if ref else None)
 
     def subscribe(self, listener: Listener) -> Callable[[], None]:
         """Have each event from now on passed to `listener`. Returns the function that unsubscribes."""
-        return self.runner.listeners.add(listener)
+        return self.control.subscribe(listener)
 
     def wait(self, timeout: float | None = None) -> Self:
         """Block until the run has ended. Raises TimeoutError if it has not after `timeout` seconds."""
-        if self._runner is None and self.status is not RunStatus.RUNNING:
+        if self._control is None and self.status is not RunStatus.RUNNING:
             return self
-        if not self.runner.done.done():
-            with contextlib.suppress(RuntimeError):
-                if asyncio.get_running_loop() is self.runner.loop:
-                    raise TagmaError(
-                        "this run is on your own event loop, which `wait()` would stop. Write `await run`."
-                    )
-            waiting.current.block(self, timeout)
-        if not self.runner.done.done():
+        control = self.control
+        if not control.done.done():
+            if control.is_on_current_loop:
+                raise TagmaError("this run is on your own event loop, which `wait()` would stop. Write `await run`.")
+            session.waiter.block(control, timeout)
+        if not control.done.done():
             raise TimeoutError(f"the run has not ended after {timeout} s.")
         return self
 
     def __await__(self) -> Generator[Any, None, Self]:
-        if self._runner or self.status is RunStatus.RUNNING:
-            yield from waiting.current.wait(self).__await__()
+        if self._control or self.status is RunStatus.RUNNING:
+            yield from session.waiter.wait(self.control).__await__()
         return self
 
     def to_dict(self) -> dict[str, Any]:
         """The run as data that JSON can hold, with secrets masked."""
-        return run_as_dict(self)
+        return run_as_dict(self.spec, self.state)
 
     def to_frame(self) -> "DataFrame":
         """A row for each task, item and inner task."""
-        return run_as_frame(self)
+        return run_as_frame(self.state)
 
     def show(self) -> None:
         """Display the run: live while it goes, and afterwards with a slider that replays it."""
-        from .showing import show
-
-        show(self)
+        show(self.spec, self.state, self._control, self.advice())
 
     def timeline(self) -> "Timeline":
         """A Gantt chart, with its `spans` and `critical_path`."""
@@ -234,7 +224,7 @@ class Run:
 
     def advice(self) -> list[str]:
         """What to do next about a run that has not succeeded."""
-        return advise(self)
+        return next_steps(self.spec, self.state, in_cell=bool(self._control and self._control.prepared.mode.cell))
 
     def __repr__(self) -> str:
         from ..views.static import run_text
@@ -246,27 +236,47 @@ class Run:
 
         return run_bundle(self.spec, self.state, wait_for_layout(self.spec), self.advice())
 
-    def _chat_with(self, state: TaskState) -> object:
-        from .chat import Chat
+    def _chat_with(self, state: TaskState) -> Chat:
+        prepared = self.control.prepared
+        _, plan, task = prepared.plan.find_step(state.id)
+        return Chat(plan.spec, task, state, dict(prepared.outside))
 
-        plan = self.runner.root.plan
-        *outer, own = (plan_id.partition("[")[0] for plan_id in state.id.split("/"))
-        for task_id in outer:
-            plan = plan.tasks[plan.spec.find(task_id).index].child or plan
-        return Chat(plan.spec, plan.spec.find(own), state, dict(self.runner.root.outside))
-
-    def _decide(self, ref: str, outcome: Outcome, comment: str | None, value: Any = None) -> bool:
-        task = self[ref]
-        if self._runner is None or self.status is RunStatus.SUSPENDED:
-            from .inbox import decide
-
-            return decide(self.spec.workdir, self.id, task.id, outcome, comment, value)
-        gates = self.runner.gates
-        for request in gates.open_requests(task.id):
-            return gates.gateway.resolve(request.id, outcome, actor=local_user(), reason=comment, value=value)
-        if self.status is RunStatus.RUNNING and task.status in UNENDED and task.id not in gates.have_opened:
+    def _decide(self, ref: str, outcome: DecisionOutcome, comment: str | None, value: Any = None) -> bool:
+        task, control = self[ref], self._control
+        if control is None or self.status is RunStatus.SUSPENDED:
+            return decide_stored(self.spec.workdir, self.id, task.id, outcome, comment, value)
+        for request in control.open_requests(task.id):
+            return control.gateway.resolve(request.id, outcome, actor=local_user(), reason=comment, value=value)
+        if self.status is RunStatus.RUNNING and task.status in UNFINISHED and not control.has_asked(task.id):
             warnings.warn(
                 f"`{ref}` is not at a gate, so this did nothing. To answer in advance, use `approve` or `answers`.",
                 stacklevel=3,
             )
         return False
+
+
+def open_run(run_id: str | None = None, workdir: str | os.PathLike[str] = ".") -> Run:
+    """A stored run as it now stands: by its id, the latest of a pipeline by that one's name, or the latest of all."""
+    folder = existing_folder(workdir)
+    history = history_of(folder, find_run(folder, run_id).id)
+    spec = stored_spec(history.header.definitions[0], folder)
+    with collector_paused():
+        return Run(spec, history.state(spec))
+
+
+def resume(run_id: str | None = None, workdir: str | os.PathLike[str] = ".", **options: Unpack[ResumeOptions]) -> Run:
+    """Continue a stored run, by default the latest, and return it once it has ended."""
+    folder = existing_folder(workdir)
+    return _resume(ResumeRequest(folder, find_run(folder, run_id).id), options, None)
+
+
+def _resume(
+    request: ResumeRequest, options: ResumeOptions, earlier: RunControl | None, new_id: str | None = None
+) -> Run:
+    control = prepare_resume(request, options, LaunchMode(new_id), earlier)
+    run = Run.of(control)
+    if options.get("background"):
+        control.start()
+    else:
+        session.waiter.run_to_end(control)
+    return run

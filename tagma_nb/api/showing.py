@@ -1,22 +1,24 @@
 """Putting a run on the screen."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
-from ..engine.status import RunStatus
+from ..engine.journal.history import history_of
+from ..engine.model.state import RunState
+from ..engine.model.status import RunStatus
+from ..engine.run.control import RunControl
 from ..process.capture import ipython
-from .stored import history_of
-
-if TYPE_CHECKING:
-    from .run import Run
+from ..spec.resolved import Spec
 
 
 def in_kernel() -> bool:
     return hasattr(ipython(), "kernel")
 
 
-def show(run: "Run") -> None:
+def show(spec: Spec, state: RunState, control: RunControl | None, hints: Sequence[str]) -> None:
+    from ..views.static import run_bundle, run_text, wait_for_layout
+
     if not in_kernel():
-        print(run)
+        print(run_text(spec, state, hints))
         return
     from IPython.display import display
 
@@ -24,11 +26,8 @@ def show(run: "Run") -> None:
     from ..views.replay import ReplayWidget
     from ..views.widget import RunWidget
 
-    is_live = run.status is RunStatus.RUNNING and run.origins
-    layout = Layout(run.spec)
-    widget = (
-        RunWidget(run.runner, layout)
-        if is_live
-        else ReplayWidget(run.spec, run.state, history_of(run.spec.workdir, run.id), layout)
-    )
-    display(widget.bundle(run._repr_mimebundle_()), raw=True)
+    if control and state.status is RunStatus.RUNNING:
+        widget: RunWidget | ReplayWidget = RunWidget(control, Layout(spec))
+    else:
+        widget = ReplayWidget(spec, state, history_of(spec.workdir, state.run_id), Layout(spec))
+    display(widget.bundle(run_bundle(spec, state, wait_for_layout(spec), hints)), raw=True)

@@ -1,7 +1,7 @@
 """Where a run's questions meet the people who answer them: the gateway and its adapters."""
 
 from .gateway import ApprovalGateway, GatewayEvent
-from .messages import AnswerError, ApprovalRequest, Decision, FormField, Outcome
+from .messages import AnswerError, ApprovalRequest, Decision, DecisionOutcome, FormField
 from .terminal import TerminalAdapter, attach_stdin_approval_adapter
 from .websocket import WebSocketAdapter, attach_websocket_approval_adapter
 
@@ -12,10 +12,10 @@ __all__ = [
     "ApprovalGateway",
     "ApprovalRequest",
     "Decision",
+    "DecisionOutcome",
     "FormField",
     "GatewayEvent",
     "InMemoryApprovalGateway",
-    "Outcome",
     "TerminalAdapter",
     "WebSocketAdapter",
     "attach_stdin_approval_adapter",

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, get_args
 
 from ..process import settle
-from .messages import ApprovalRequest, Decision, Outcome
+from .messages import ApprovalRequest, Decision, DecisionOutcome
 
-_EVENT_OF: dict[Outcome, Literal["resolved", "expired", "aborted"]] = {
+_EVENT_OF: dict[DecisionOutcome, Literal["resolved", "expired", "aborted"]] = {
     "approved": "resolved",
     "rejected": "resolved",
     "timeout": "expired",
@@ -54,7 +54,7 @@ class ApprovalGateway:
     def resolve(
         self,
         approval_id: str,
-        outcome: Outcome,
+        outcome: DecisionOutcome,
         *,
         actor: str | None = None,
         reason: str | None = None,
@@ -64,7 +64,7 @@ class ApprovalGateway:
 
         `value` answers a question. If it does not fit, this raises AnswerError and the request stays open.
         """
-        if outcome not in get_args(Outcome):
+        if outcome not in get_args(DecisionOutcome):
             raise ValueError(f"the outcome must be 'approved' or 'rejected', not {outcome!r}.")
         entry = self._open.get(approval_id)
         if entry is None:

@@ -1,5 +1,6 @@
 """A request to a person, and their decision."""
 
+import getpass
 import json
 import uuid
 from collections.abc import Mapping
@@ -10,8 +11,9 @@ from msgspec import Struct, field
 
 from ..spec.bindings import Binding
 from ..spec.problems import TagmaError, did_you_mean
+from ..spec.resolved import Task
 
-Outcome = Literal["approved", "rejected", "timeout", "aborted"]
+DecisionOutcome = Literal["approved", "rejected", "timeout", "aborted"]
 
 YES = frozenset({"approve", "yes", "y", "ok", "true", "1"})
 NO = frozenset({"reject", "no", "n", "deny", "false", "0"})
@@ -78,8 +80,18 @@ class ApprovalRequest(Struct, frozen=True, kw_only=True):
     form: tuple[FormField, ...] = ()
 
     @property
+    def asked_by(self) -> str:
+        """The id of the step that waits."""
+        return self.step or self.task_id
+
+    @property
     def has_expired(self) -> bool:
         return 0 < self.timeout_ms <= (_now() - self.created_at).total_seconds() * 1000
+
+    def as_text(self) -> str:
+        """The message, and under it the values and the command that the decision is about."""
+        facts = [*self.values.items(), *([("about to run", self.detail)] if self.detail else [])]
+        return "\n".join([self.message, *(f"  {name}: " + text.replace("\n", "\n    ") for name, text in facts)])
 
     def check(self, answer: Any) -> Any:
         """The answer as the question wants it. Raises AnswerError."""
@@ -101,8 +113,30 @@ class ApprovalRequest(Struct, frozen=True, kw_only=True):
 
 class Decision(Struct, frozen=True):
     approval_id: str
-    outcome: Outcome
+    outcome: DecisionOutcome
     actor: str | None = None
     reason: str | None = None
     value: Any = None
     decided_at: datetime = field(default_factory=_now)
+
+
+def describe_decision(verb: str, actor: str | None, comment: str | None) -> str:
+    """Such as `rejected by ada: too slow`."""
+    by = f" by {actor}" if actor else ""
+    return f"{verb}{by}: {comment}" if comment else f"{verb}{by}"
+
+
+def local_user() -> str:
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError):
+        return "someone"
+
+
+def form_of(task: Task) -> tuple[FormField, ...]:
+    """The form of an `ask` task: a field for each output that has no fixed value."""
+    return tuple(
+        FormField(name, each.type, each.enum, each.json_schema, each.description, not each.has("default"), each.default)
+        for name, each in task.outputs.items()
+        if not each.has("value")
+    )

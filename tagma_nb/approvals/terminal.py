@@ -64,10 +64,7 @@ class TerminalAdapter:
                     self._gateway.resolve(pending[0].id, "aborted", reason="the input ended, so nobody can answer")
 
     def _ask(self, request: ApprovalRequest) -> None:
-        self._say(f"\n{request.step or request.task_id}: {request.message}\n")
-        for label, text in [*request.values.items(), ("about to run", request.detail)]:
-            if text is not None:
-                self._say(f"  {label}: " + text.replace("\n", "\n    ") + "\n")
+        self._say(f"\n{request.asked_by}: {request.as_text()}\n")
         if request.kind == "question":
             answer = {each.name: self._fill_in(request, each) for each in request.form} or self._words(request, "> ")
             self._gateway.resolve(request.id, "approved", actor="cli", value=answer)

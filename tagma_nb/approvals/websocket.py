@@ -4,7 +4,6 @@ import asyncio
 import json
 import secrets
 import socket
-import threading
 import time
 from collections import deque
 from concurrent.futures import Future
@@ -15,6 +14,7 @@ from urllib.parse import parse_qs, urlsplit
 import msgspec
 from pydantic.alias_generators import to_camel
 
+from ..process import LoopThread
 from .gateway import ApprovalGateway, GatewayEvent
 from .messages import AnswerError
 
@@ -51,13 +51,12 @@ class WebSocketAdapter:
         self._allow_any_origin = allow_any_origin
         self._clients: set[ServerConnection] = set()
         self._stop: Future[None] = Future()
-        self._thread = threading.Thread(target=asyncio.run, args=[self._serve(listener)], name="tagma-ws", daemon=True)
-        self._thread.start()
+        self._stopped = LoopThread("tagma-ws").run(self._serve(listener))
 
     def detach(self) -> None:
         if not self._stop.done():
             self._stop.set_result(None)
-        self._thread.join()
+        self._stopped.result()
 
     async def _serve(self, listener: socket.socket) -> None:
         from websockets.asyncio.server import broadcast, serve

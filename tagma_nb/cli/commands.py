@@ -6,16 +6,18 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from ..api.history import find_run, latest_with_task, runs
 from ..api.inbox import inbox
-from ..api.inheritance import Sequel
-from ..api.launch import Options, Setting, prepare
 from ..api.pipeline import DryRun, Pipeline, load_pipeline
-from ..api.run import Run
-from ..api.sequels import SequelOptions, prepare_sequel
-from ..api.stored import find_run, latest_with_task, open_run, runs
+from ..api.resuming import ResumeOptions, prepare_resume
+from ..api.run import open_run
+from ..api.session import session
 from ..approvals import FormField
-from ..engine.kinds.ask import form_of
-from ..engine.planner import Planner
+from ..approvals.messages import form_of
+from ..engine.plan.options import LaunchMode, RunOptions
+from ..engine.plan.planner import Planner
+from ..engine.reuse.resume_plan import ResumeRequest
+from ..engine.run.control import RunControl
 from ..process import child_environment
 from ..spec.paths import existing_folder
 from ..spec.reader import Findings, Unreadable, read_yaml
@@ -26,19 +28,21 @@ from .parser import UsageError
 if TYPE_CHECKING:
     from ..serve import Server
 
-Launch = Callable[[Setting], Run]
+Launch = Callable[[LaunchMode], RunControl]
 """Makes the run, ready to start."""
 Variables = Mapping[str, Any]
 
 
-def launch(pipeline: Pipeline, arguments: Namespace, variables: Variables, sequel: Sequel | None = None) -> Launch:
+def launch(
+    pipeline: Pipeline, arguments: Namespace, variables: Variables, request: ResumeRequest | None = None
+) -> Launch:
     spec = pipeline.spec
     inputs, options = _inputs(spec, arguments), _options(spec, arguments, variables)
-    if sequel:
-        return lambda setting: prepare_sequel(
-            sequel, cast(SequelOptions, {**options, "inputs": inputs, "pipeline": pipeline}), setting
+    if request:
+        return lambda mode: prepare_resume(
+            request, cast(ResumeOptions, {**options, "inputs": inputs, "pipeline": pipeline}), mode
         )
-    return lambda setting: prepare(spec, inputs, options, setting)
+    return lambda mode: session.launch(spec, inputs, options, mode)
 
 
 def check_names(pipeline: Pipeline, arguments: Namespace, variables: Variables) -> None:
@@ -86,19 +90,19 @@ def _run(arguments: Namespace, variables: Variables) -> Launch:
 
 def _resume(arguments: Namespace, variables: Variables) -> Launch:
     workdir = existing_folder(arguments.workdir)
-    return _carry_on(Sequel(workdir, find_run(workdir, arguments.run).id), arguments, variables)
+    return _launch_resumed(ResumeRequest(workdir, find_run(workdir, arguments.run).id), arguments, variables)
 
 
 def _rerun(arguments: Namespace, variables: Variables) -> Launch:
     workdir = existing_folder(arguments.workdir)
     run_id = find_run(workdir, arguments.run).id if arguments.run else latest_with_task(workdir, arguments.task)
-    return _carry_on(Sequel(workdir, run_id, arguments.task, arguments.lap), arguments, variables)
+    return _launch_resumed(ResumeRequest(workdir, run_id, arguments.task, arguments.lap), arguments, variables)
 
 
-def _carry_on(sequel: Sequel, arguments: Namespace, variables: Variables) -> Launch:
-    spec = open_run(sequel.run_id, sequel.workdir).spec if arguments.input or arguments.answer else None
-    options = cast(SequelOptions, {**_options(spec, arguments, variables), "inputs": _inputs(spec, arguments)})
-    return lambda setting: prepare_sequel(sequel, options, setting)
+def _launch_resumed(request: ResumeRequest, arguments: Namespace, variables: Variables) -> Launch:
+    spec = open_run(request.run_id, request.workdir).spec if arguments.input or arguments.answer else None
+    options = cast(ResumeOptions, {**_options(spec, arguments, variables), "inputs": _inputs(spec, arguments)})
+    return lambda mode: prepare_resume(request, options, mode)
 
 
 def _decide(arguments: Namespace, variables: Variables) -> str:
@@ -151,7 +155,7 @@ _SHOWING: dict[str, Callable[[Namespace, Variables], object]] = {
 }
 
 
-def _options(spec: Spec | None, arguments: Namespace, variables: Variables) -> Options:
+def _options(spec: Spec | None, arguments: Namespace, variables: Variables) -> RunOptions:
     def answer(ref: str, text: str) -> Any:
         try:
             return _answer(form_of(spec.find(ref)) if spec else (), text)
@@ -160,7 +164,7 @@ def _options(spec: Spec | None, arguments: Namespace, variables: Variables) -> O
 
     answers = {ref: answer(ref, text) for ref, text in arguments.answer}
     step = getattr(arguments, "step", False)
-    return Options(namespace=variables, approve=arguments.approve, answers=answers, only=arguments.only, step=step)
+    return RunOptions(namespace=variables, approve=arguments.approve, answers=answers, only=arguments.only, step=step)
 
 
 def _inputs(spec: Spec | None, arguments: Namespace) -> dict[str, Any]:

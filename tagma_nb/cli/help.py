@@ -30,7 +30,10 @@ _NAMES = """`{{inputs.NAME}}`, a function's parameters and expressions all find 
   3. a declared output of a direct dependency
   4. the value of an upstream task with that id
   5. the pipeline's `inputs`, and then the task's `memories`
-  6. a notebook variable"""
+  6. a declared output of any other upstream task
+  7. a notebook variable
+
+`{{inputs.item.text}}` takes a part of a value. `{{{{a}}}}` gives the literal text `{{a}}`."""
 
 
 def explain(topic: str | None) -> str:

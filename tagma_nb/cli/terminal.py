@@ -7,7 +7,7 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from argparse import Namespace
 
     from ..api.run import Run
-    from .commands import Launch
+    from ..engine.plan.options import LaunchMode
 
 EXIT_CODES = {"success": 0, "failed": 1, "aborted": 1, "suspended": 3}
 INVALID = 2
@@ -47,6 +47,7 @@ def _carry_out(arguments: "Namespace") -> int:
     import msgspec
 
     from ..api.pipeline import Pipeline
+    from ..api.run import Run
     from .commands import STARTING, to_show
 
     gc.freeze()
@@ -65,7 +66,7 @@ def _carry_out(arguments: "Namespace") -> int:
         launch = STARTING[arguments.command](arguments, {})
         with contextlib.chdir(Path(arguments.workdir).expanduser()):  # So that functions, too, run in the workdir.
             signal.signal(signal.SIGTERM, signal.default_int_handler)
-            run = follow(launch, sys.stderr if arguments.json else sys.stdout)
+            run = follow(lambda mode: Run.of(launch(mode)), sys.stderr if arguments.json else sys.stdout)
         for line in filter(None, [run.reason and f"First cause: {run.reason}", *run.advice()]):
             print(line, file=sys.stderr)
         if arguments.json:
@@ -85,30 +86,29 @@ def _serve(arguments: "Namespace") -> int:
     return 0
 
 
-def follow(launch: "Launch", progress: IO[str]) -> "Run":
+def follow(launch: "Callable[[LaunchMode], Run]", progress: IO[str]) -> "Run":
     """Start the run and show it to its end. Its gates are asked at the prompt, if there is one."""
-    from ..api import waiting
-    from ..api.launch import Setting
+    from ..api.session import session
     from ..approvals import attach_stdin_approval_adapter
+    from ..engine.plan.options import LaunchMode
     from ..views.terminal import TerminalView
 
     has_prompt = bool(sys.stdin and sys.stdin.isatty())
-    run = launch(Setting(attended=has_prompt))
-    runner = run.runner
+    run = launch(LaunchMode(attended=has_prompt))
+    control = run.control
     view = TerminalView(run.state, progress)
-    runner.watchers.append(view.note)
+    control.watch(view.note)
     with contextlib.ExitStack() as stack:
         stack.callback(view.close)
         if has_prompt:
             adapter = attach_stdin_approval_adapter(
-                runner.gates.gateway,
-                on_end_of_input=lambda: runner.call_soon(runner.leave_unattended),
+                control.gateway,
+                on_end_of_input=control.leave_unattended,
                 while_asking=view.out_of_the_way,
             )
             stack.callback(adapter.detach)
-        runner.start()
         with contextlib.suppress(KeyboardInterrupt):
-            waiting.current.see_through(run)
+            session.waiter.run_to_end(control)
     return run
 
 

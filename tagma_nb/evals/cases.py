@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..engine.rendering import is_table
+from ..engine.values.rendering import is_table
 from ..spec.names import python_name
 from ..spec.problems import TagmaError, did_you_mean, listing, nearest
 

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import Field
 
 from ..api.pipeline import load_pipeline
-from ..engine.functions import find_function
+from ..engine.plan.functions import find_function
 from ..spec.fields import Count, Many, Model, Text
 from ..spec.names import Unresolved
 from ..spec.paths import existing_folder

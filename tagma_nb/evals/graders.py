@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypedDict, Unpack
 
 from ..api.run import Run
-from ..engine.outputs import last_json_object
-from ..engine.rendering import NotText, as_text, describe, preview
-from ..engine.state import TaskState
+from ..engine.model.state import TaskState
+from ..engine.values.fields import follow_path
+from ..engine.values.outputs import last_json_object
+from ..engine.values.rendering import NotText, as_text, describe, preview
 from ..plugins.judge import INSTRUCTIONS, read_verdict
 from ..process import in_thread
 from ..spec.bindings import Binding
@@ -218,13 +219,4 @@ def _as_data(value: Any) -> Any:
 
 
 def _part(data: Any, path: str) -> Any:
-    for step in path.split("."):
-        if isinstance(data, list | tuple) and step.isdecimal():
-            data = data[int(step)]
-        elif callable(getattr(data, "keys", None)):
-            data = data[step]
-        elif isinstance(data, str) or not hasattr(data, step):
-            raise LookupError(step)
-        else:
-            data = getattr(data, step)
-    return data
+    return follow_path(data, path.split("."), "expected")

@@ -6,22 +6,24 @@ import contextlib
 import copy
 import os
 import shutil
-import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
-from ..api.launch import Options, Setting, draft, namespace_of, prepare
 from ..api.pipeline import Pipeline, load_pipeline
 from ..api.run import Run
-from ..engine.elsewhere import fetch
-from ..engine.events import now
-from ..engine.feedback import account_of_failure
-from ..engine.glances import glance
-from ..engine.rendering import preview, shorten
-from ..engine.shared import Shared
-from ..engine.status import Status
+from ..api.session import session
+from ..engine.model.events import now
+from ..engine.model.glances import glance
+from ..engine.model.status import Status
+from ..engine.plan.options import LaunchMode, RunOptions, namespace_of
+from ..engine.plan.prepared import PreparedRun, prepare_run
+from ..engine.values.feedback import failure_report
+from ..engine.values.remote import fetch_results
+from ..engine.values.rendering import preview, shorten
 from ..plugins import Usage
+from ..plugins.shared import SharedResources
+from ..process import LoopThread
 from ..spec.load import written_value
 from ..spec.problems import PipelineError
 from ..spec.resolved import NoSuchTask, Spec
@@ -35,7 +37,7 @@ from .showing import progress_bar
 from .stored import save
 
 _LONGEST_KEPT = 4000
-_TRIAL = Setting(own_thread=False, attended=False, is_recorded=False, is_trial=True)
+_TRIAL = LaunchMode(own_thread=False, attended=False, is_recorded=False, is_trial=True)
 
 
 def evaluate(
@@ -65,7 +67,9 @@ def evaluate(
         graded = spec.find(task) if task else spec.tasks[-1]
     except NoSuchTask as error:
         raise EvalError(f"task: {error}") from None
-    options = Options(namespace=namespace_of({"namespace": namespace}), only=graded.id, answers=answers, max_log_runs=0)
+    options = RunOptions(
+        namespace=namespace_of({"namespace": namespace}), only=graded.id, answers=answers, max_log_runs=0
+    )
     options["approve"] = list(approve) if isinstance(approve, Iterable) and not isinstance(approve, str) else approve
     listed = read_cases(cases, list(spec.config.inputs or ()))
     for case in listed:  # A blank cell is empty text, unless its input can only be something else, or has a default.
@@ -99,7 +103,7 @@ class _Evaluation:
         spec: Spec,
         task_id: str,
         graders: Mapping[str, Grader],
-        options: Options,
+        options: RunOptions,
         report: Report,
         budget: float | None,
     ) -> None:
@@ -109,12 +113,12 @@ class _Evaluation:
             id(each.settings): self._judge(each.settings) for each in graders.values() if each.settings is not None
         }
         self._live: set[Run] = set()
-        self._shared = Shared()
+        self._shared = SharedResources()
         self._spent, self._in_hand = 0.0, 0
         self._was_interrupted = False
 
     def see_through(self, cases: Sequence[Case], at_once: int) -> None:
-        report, done = self._report, concurrent.futures.Future[None]()
+        report = self._report
         planned = ((case, repeat) for repeat in range(1, report.repeats + 1) for case in cases)
 
         async def work_together() -> None:
@@ -127,13 +131,7 @@ class _Evaluation:
             finally:
                 await self._shared.close()
 
-        def on_own_loop() -> None:
-            try:
-                done.set_result(asyncio.run(work_together()))
-            except BaseException as error:
-                done.set_exception(error)
-
-        threading.Thread(target=on_own_loop, name="tagma-eval", daemon=True).start()
+        done = LoopThread("tagma-eval").run(work_together())
         with progress_bar(report.name, len(cases) * report.repeats) as show:
             while True:
                 try:
@@ -178,24 +176,21 @@ class _Evaluation:
         began, spent = time.perf_counter(), []
         async with contextlib.AsyncExitStack() as folders:
 
-            async def run_once(spec: Spec, inputs: Mapping[str, Any], options: Options) -> Run:
-                run = prepare(
-                    spec,
-                    inputs,
-                    options | {"run_id": generate_run_id().replace("run_", "trial_")},
-                    _TRIAL._replace(shared=self._shared),
-                )
+            async def run_once(spec: Spec, inputs: Mapping[str, Any], options: RunOptions) -> Run:
+                run_id = generate_run_id().replace("run_", "trial_")
+                mode = _TRIAL._replace(run_id=run_id, shared=self._shared, extra_inputs=inputs)
+                run = Run.of(session.launch(spec, inputs, options, mode))
                 folders.callback(shutil.rmtree, run.log_path.parent, ignore_errors=True)
                 self._live.add(run)
-                run.runner.start()
-                await asyncio.wrap_future(run.runner.done)
+                run.control.start()
+                await asyncio.wrap_future(run.control.done)
                 self._live.discard(run)
                 spent.append(run.usage)
                 return run
 
             async def ask(settings: Mapping[str, Any], prompt: str) -> Run:
                 return await run_once(
-                    self._judges[id(settings)], {"prompt": prompt}, Options(namespace={}, max_log_runs=0)
+                    self._judges[id(settings)], {"prompt": prompt}, RunOptions(namespace={}, max_log_runs=0)
                 )
 
             try:
@@ -204,11 +199,11 @@ class _Evaluation:
                 return Trial(case.id, repeat, False, 0, 0, error.problems[0].message)
             trial, task = Trial(case.id, repeat, False, 0, time.perf_counter() - began), run[self._task_id]
             if task.status is Status.SUCCESS:
-                await fetch([task.result])
+                await fetch_results([task.result])
                 trial.value = shorten(task.mask(preview(task.value)), _LONGEST_KEPT)
                 await grade(trial, Subject(task.value, case, task, ask), self._graders, self._report.threshold)
             else:
-                trial.reason, trial.output = _why_no_value(run, task.account)
+                trial.reason, trial.output = _why_no_value(run, task.explanation)
             trial.reason, trial.usage = shorten(task.mask(trial.reason), 600), sum(spent, Usage())
             return trial
 
@@ -218,23 +213,23 @@ class _Evaluation:
         task = {"id": "judge", "prompt": "{{inputs.prompt}}", "timeout": "10m", "permissions": {"read": False}}
         env = {name: str(value) for name, value in (graded.settings.env or {}).items() if not value.names}
         judge = load_pipeline({"tasks": [task | own | {"env": env} | dict(settings)]}, spec.workdir).spec
-        draft(judge, {"prompt": ""}, Options(namespace={}), _TRIAL)
+        prepare_run(judge, {"prompt": ""}, RunOptions(namespace={}), _TRIAL)
         return judge
 
 
-def _checked(spec: Spec, cases: Sequence[Case], options: Options) -> Masker:
+def _checked(spec: Spec, cases: Sequence[Case], options: RunOptions) -> Masker:
     """Refuse now what a trial would be refused for."""
-    drafts: dict[frozenset[str], Any] = {}
+    prepared: dict[frozenset[str], PreparedRun] = {}
     for case in cases:
         try:
-            if (names := frozenset(case.input)) not in drafts:
-                drafts[names] = draft(spec, case.input, options, _TRIAL).bound
-            drafts[names].plan.outside_values(case.input)
+            if (names := frozenset(case.input)) not in prepared:
+                prepared[names] = prepare_run(spec, case.input, options, _TRIAL._replace(extra_inputs=names))
+            prepared[names].plan.outside_values(case.input)
         except PipelineError as error:
             raise PipelineError(error.problems, f"{error.origin or 'the pipeline'}, for case {case.id}") from None
         except ValueError as error:
             raise EvalError(f"in case {case.id}, {error}.") from None
-    mask: Masker = next(iter(drafts.values())).mask
+    mask = next(iter(prepared.values())).mask
     mask.add(secret for case in cases for secret in marked_as_secret(case.input, 16))
     return mask
 
@@ -254,8 +249,6 @@ def _own_copy(inputs: Mapping[str, Any]) -> dict[str, Any]:
 
 def _why_no_value(run: Run, account: str) -> tuple[str, str]:
     for request in run.pending:
-        return f"it waits for a person at `{run[request.task_id].short_id}`. Give the eval `approve` or `answers`", ""
+        return f"it waits for a person at `{run[request.task_id].label}`. Give the eval `approve` or `answers`", ""
     failure = next(iter(run.state.failures.values()), None)
-    return run.reason or account, shorten(
-        account_of_failure(failure).partition("\n")[2], _LONGEST_KEPT
-    ) if failure else ""
+    return run.reason or account, shorten(failure_report(failure).partition("\n")[2], _LONGEST_KEPT) if failure else ""

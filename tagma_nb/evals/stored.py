@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from ..engine.recording.entries import encode
+from ..engine.journal.entries import encode
 from ..spec.paths import existing_folder
 from ..spec.problems import did_you_mean
 from ..store.folders import StoreError, cannot_write, store_folder

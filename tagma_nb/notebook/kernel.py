@@ -11,8 +11,8 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..api.run import Run
-from ..api.waiting import Waiter
+from ..api.session import Waiter
+from ..engine.run.control import RunControl
 from .output import RunOutput
 
 _COMM_MESSAGES = ("comm_open", "comm_msg", "comm_close")
@@ -116,24 +116,24 @@ class KernelWaiter(Waiter):
     def __init__(self, kernel: Any) -> None:
         self._kernel = kernel
         self.tap = CommTap(kernel)
-        self.from_magic: weakref.WeakSet[Run] = weakref.WeakSet()
+        self.from_magic: weakref.WeakSet[RunControl] = weakref.WeakSet()
 
-    def block(self, run: Run, timeout: float | None) -> None:
+    def block(self, control: RunControl, timeout: float | None) -> None:
         if threading.current_thread() is not threading.main_thread():
-            return super().block(run, timeout)
-        self._suspend_if_alone(run)
-        return self.pump_until(run.runner.done, timeout)
+            return super().block(control, timeout)
+        self._suspend_if_alone(control)
+        return self.pump_until(control.done, timeout)
 
-    def carry_out(self, run: Run) -> Run:
-        """What follows from a cell's run is shown as that was, or its gates would have no buttons."""
-        if threading.current_thread() is not threading.main_thread() or not (run.origins and run.origins.cell):
-            return super().carry_out(run)
-        self.from_magic.add(run)
+    def run_to_end(self, control: RunControl) -> None:
+        """A resume or rerun of a cell's run gets a view too, or its gates would have no buttons."""
+        if threading.current_thread() is not threading.main_thread() or not control.prepared.mode.cell:
+            return super().run_to_end(control)
+        self.from_magic.add(control)
         with self.tap.open():
-            output = RunOutput(run, is_live=someone_can_click(self._kernel))
-            super().carry_out(run)
+            output = RunOutput(control, is_live=someone_can_click(self._kernel))
+            super().run_to_end(control)
             self.pump_until(output.is_final, None)
-        return run
+        return None
 
     def pump_until(self, done: concurrent.futures.Future[Any], timeout: float | None) -> None:
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
@@ -142,17 +142,17 @@ class KernelWaiter(Waiter):
                 concurrent.futures.wait([done], 0.01)
                 self.tap.pump()
 
-    async def wait(self, run: Run) -> None:
+    async def wait(self, control: RunControl) -> None:
         if threading.current_thread() is not threading.main_thread():
-            return await super().wait(run)
-        self._suspend_if_alone(run)
-        done = asyncio.wrap_future(run.runner.done)
+            return await super().wait(control)
+        self._suspend_if_alone(control)
+        done = asyncio.wrap_future(control.done)
         with self.tap.open():
             while not done.done():
                 await asyncio.wait([done], timeout=0.2)  # An interrupt is noticed only when the loop wakes.
         return None
 
-    def _suspend_if_alone(self, run: Run) -> None:
+    def _suspend_if_alone(self, control: RunControl) -> None:
         """A later cell may still answer a background run's gate, but not once the notebook waits for that run."""
-        if run in self.from_magic and not someone_can_click(self._kernel):
-            run.runner.call_soon(run.runner.leave_unattended)
+        if control in self.from_magic and not someone_can_click(self._kernel):
+            control.leave_unattended()

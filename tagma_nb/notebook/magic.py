@@ -12,17 +12,18 @@ from typing import Any
 
 from IPython.display import display
 
-from ..api import sequels, waiting
-from ..api.inheritance import Sequel
-from ..api.launch import Setting
+from ..api.history import latest_like
 from ..api.pipeline import Pipeline, from_source
-from ..api.run import Run, in_memory
-from ..api.stored import latest_like
+from ..api.run import Run
+from ..api.session import session
 from ..cli import commands
 from ..cli.parser import HelpWanted, UsageError, cell_parser, command_parser
 from ..cli.terminal import follow
-from ..engine.rendering import as_text
-from ..engine.status import RunStatus
+from ..engine.model.status import RunStatus
+from ..engine.plan.options import LaunchMode
+from ..engine.reuse.resume_plan import ResumeRequest
+from ..engine.run.control import RunControl
+from ..engine.values.rendering import as_text
 from ..spec.problems import PipelineError, TagmaError, did_you_mean
 from ..spec.source import Source
 from ..views.plain import one_line
@@ -76,28 +77,28 @@ class _Request:
         """Running a cell again never doubles its run."""
         earlier = [run for run, marks in list(_in_background.items()) if marks & self.marks]
         for run in earlier:
-            run.runner.call_soon(run.runner.stop, "its cell was run again")
+            run.control.stop("its cell was run again")
         return earlier
 
-    def prepare(self, setting: Setting) -> Run:
-        run = self.launch(setting._replace(cell=self.cell))
-        cell = (run.origins and run.origins.cell) or ""
+    def prepare(self, mode: LaunchMode) -> Run:
+        run = Run.of(self.launch(mode._replace(cell=self.cell)))
+        cell = run.control.prepared.mode.cell or ""
         name = cell if cell.isidentifier() else "_run"
         self.shell.user_ns[name] = run
         _displaced.pop(name, None)
         if self.arguments.background:
             _in_background[run] = self.marks
-            run.runner.done.add_done_callback(lambda _: _in_background.pop(run))
+            run.control.done.add_done_callback(lambda _: _in_background.pop(run))
         return run
 
     def start(self, *, own_thread: bool) -> tuple[Run, RunOutput]:
         can_click = someone_can_click(self.shell.kernel)
-        run = self.prepare(Setting(own_thread, attended=can_click or self.arguments.background))
-        _waiter(self.shell).from_magic.add(run)
+        run = self.prepare(LaunchMode(own_thread=own_thread, attended=can_click or self.arguments.background))
+        _waiter(self.shell).from_magic.add(run.control)
         try:
-            return run, RunOutput(run, is_live=can_click)
+            return run, RunOutput(run.control, is_live=can_click)
         finally:
-            run.runner.start()
+            run.control.start()
 
     def conclude(self, run: Run, *, was_interrupted: bool) -> None:
         if not run.success and (was_interrupted or not self.arguments.no_raise):
@@ -129,7 +130,7 @@ def run_blocking(shell: Any, line: str, cell: str | None) -> None:
         earlier.wait()
     if not hasattr(shell, "kernel"):
         if request.arguments.background:
-            request.prepare(Setting()).runner.start()
+            request.prepare(LaunchMode()).control.start()
         else:
             request.conclude(follow(request.prepare, sys.stdout), was_interrupted=False)
         return
@@ -148,7 +149,7 @@ def _aborting_on_interrupt(run: Run) -> Iterator[list[None]]:
 
     def abort() -> None:
         interrupts.append(None)
-        run.runner.call_soon(run.runner.stop, "the run was interrupted")
+        run.control.stop("the run was interrupted")
 
     with on_interrupt(abort):
         yield interrupts
@@ -196,7 +197,7 @@ def _read_cell(shell: Any, arguments: Namespace, cell: str) -> _Request | None:
             f"the run would take the place of your function `{name}`. Name it otherwise: `%%tagma {name}_run`."
         )
     known_as = arguments.name or f"cell {(kernel and cell_id(kernel)) or pipeline.spec.tasks[0].id}"
-    sequels.cells[pipeline.workdir, known_as] = pipeline.spec
+    session.cells[pipeline.workdir, known_as] = pipeline.spec
     if arguments.dry_run:
         display(commands.dry_run(pipeline, arguments, variables))
         return None
@@ -204,20 +205,20 @@ def _read_cell(shell: Any, arguments: Namespace, cell: str) -> _Request | None:
         _define(pipeline, arguments, variables)
         return None
 
-    def launch(setting: Setting) -> Run:
-        return commands.launch(pipeline, arguments, variables, _sequel(pipeline, arguments))(setting)
+    def launch(mode: LaunchMode) -> RunControl:
+        return commands.launch(pipeline, arguments, variables, _resume_request(pipeline, arguments))(mode)
 
     return _Request(shell, launch, arguments, f"%%tagma {arguments.name}\n{cell}", known_as)
 
 
-def _sequel(pipeline: Pipeline, arguments: Namespace) -> Sequel | None:
+def _resume_request(pipeline: Pipeline, arguments: Namespace) -> ResumeRequest | None:
     """An option that was left in a cell must not make tomorrow's Run All reuse today's success."""
     last = latest_like(pipeline.spec) if arguments.resume or arguments.rerun else None
     if last is None or (
-        last.status == "success" and not (arguments.rerun and (pipeline.workdir, last.id) in in_memory)
+        last.status == "success" and not (arguments.rerun and (pipeline.workdir, last.id) in session.runs)
     ):
         return None
-    return Sequel(pipeline.workdir, last.id, arguments.rerun, arguments.lap)
+    return ResumeRequest(pipeline.workdir, last.id, arguments.rerun, arguments.lap)
 
 
 def _serve(arguments: Namespace, variables: dict[str, Any]) -> None:
@@ -260,6 +261,6 @@ def _parse(parser: ArgumentParser, line: str, variables: dict[str, Any]) -> Name
 
 
 def _waiter(shell: Any) -> KernelWaiter:
-    if not isinstance(waiting.current, KernelWaiter):
-        waiting.current = KernelWaiter(shell.kernel)
-    return waiting.current
+    if not isinstance(session.waiter, KernelWaiter):
+        session.waiter = KernelWaiter(shell.kernel)
+    return session.waiter

@@ -8,10 +8,10 @@ from concurrent.futures import Future
 
 from IPython.display import DisplayHandle
 
-from ..api.advice import without_buttons
-from ..api.run import Run
-from ..engine.events import ApprovalRequested, ApprovalResolved, Event, TaskReady
-from ..engine.status import RunStatus
+from ..api.hints import next_steps, without_buttons
+from ..engine.model.events import ApprovalRequested, ApprovalResolved, Event, TaskReady
+from ..engine.model.status import RunStatus
+from ..engine.run.control import RunControl
 from ..views.layout import Layout
 from ..views.static import MOST_DRAWN, page, run_bundle
 from ..views.values import sentence
@@ -25,40 +25,40 @@ _WIDGET_PATIENCE = 4.0
 
 
 class RunOutput:
-    def __init__(self, run: Run, *, is_live: bool) -> None:
-        self._run = run
+    def __init__(self, control: RunControl, *, is_live: bool) -> None:
+        self._control = control
         self._handle = DisplayHandle()
-        is_large = len(run.spec.tasks) > MOST_DRAWN
-        self._layout = Layout(run.spec, _LARGE_LAYOUT_DELAY * is_large) if is_live or not is_large else None
+        is_large = len(control.spec.tasks) > MOST_DRAWN
+        self._layout = Layout(control.spec, _LARGE_LAYOUT_DELAY * is_large) if is_live or not is_large else None
         self._widget = None
         self._hint: DisplayHandle | None = None
         self._context = contextvars.copy_context()  # The kernel keeps in it which cell output belongs to.
         self.is_final: Future[None] = Future()
         """Done once the static view is in place."""
         self.is_final.set_running_or_notify_cancel()
-        bundle = {"text/plain": f"{run.state.mask(run.spec.name)} is running."}
+        bundle = {"text/plain": f"{control.state.mask(control.spec.name)} is running."}
         if is_live and self._layout:
             from ..views.widget import RunWidget
 
-            self._widget = RunWidget(run.runner, self._layout, is_replaced=True)
+            self._widget = RunWidget(control, self._layout, is_replaced=True)
             bundle = self._widget.bundle(bundle)
-            run.runner.watchers.append(self._note)
+            control.watch(self._note)
         self._handle.display(bundle, raw=True)
-        run.runner.done.add_done_callback(
+        control.done.add_done_callback(
             lambda _: threading.Thread(target=self._finish, name="tagma-view", daemon=True).start()
         )
 
     def _note(self, event: Event) -> None:
         if type(event) in (ApprovalRequested, ApprovalResolved, TaskReady) and self._is_unseen():
-            self._run.runner.loop.call_later(0 if self._hint else _WIDGET_PATIENCE, self._show_hint)
+            self._control.call_later(0 if self._hint else _WIDGET_PATIENCE, self._show_hint)
 
     def _is_unseen(self) -> bool:
         return self._hint is not None or not (self._widget and self._widget.is_seen)
 
     def _show_hint(self) -> None:
         """A widget that has not loaded cannot say so itself."""
-        is_wanted = self._widget and not self._widget.is_seen and self._run.status is RunStatus.RUNNING
-        lines = without_buttons(self._run) if is_wanted else []
+        is_wanted = self._widget and not self._widget.is_seen and self._control.state.status is RunStatus.RUNNING
+        lines = without_buttons(self._control.spec, self._control.state) if is_wanted else []
         html = (
             page(f'<div class="tg-cause" data-look="gate">{"<br>".join(map(sentence, lines))}</div>') if lines else ""
         )
@@ -70,7 +70,7 @@ class RunOutput:
             self._context.copy().run(self._hint.display, bundle, raw=True)
 
     def _finish(self) -> None:
-        layout = self._layout if len(self._run.spec.tasks) <= MOST_DRAWN else None
+        layout = self._layout if len(self._control.spec.tasks) <= MOST_DRAWN else None
         try:
             if layout:
                 concurrent.futures.wait([layout.result], _LAYOUT_PATIENCE)
@@ -89,6 +89,7 @@ class RunOutput:
             self._widget.close()
 
     def _show_static(self) -> None:
-        run = self._run
-        bundle = run_bundle(run.spec, run.state, self._layout.result if self._layout else None, run.advice())
+        spec, state = self._control.spec, self._control.state
+        hints = next_steps(spec, state, in_cell=bool(self._control.prepared.mode.cell))
+        bundle = run_bundle(spec, state, self._layout.result if self._layout else None, hints)
         self._context.run(self._handle.update, bundle, raw=True)

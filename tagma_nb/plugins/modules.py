@@ -1,12 +1,14 @@
 """Importing a user's modules from a workdir, so that an edit to one takes effect at the next run."""
 
+import ast
 import contextlib
 import importlib
 import importlib.util
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from types import ModuleType
 
@@ -23,6 +25,49 @@ def importable(workdir: Path) -> Iterator[None]:
     finally:
         with contextlib.suppress(ValueError):
             sys.path.remove(str(workdir))
+
+
+def contested_modules(workdirs: Collection[Path]) -> set[str]:
+    """The names that functions import when called, and that mean another module in each of these folders."""
+    counts = Counter(name for workdir in workdirs for name in _module_names(workdir))
+    contested = {name for name, count in counts.items() if count > 1}
+    if not contested:
+        return set()
+    files = (file for workdir in workdirs for file in [*workdir.glob("*.py"), *workdir.glob("*/*.py")])
+    return contested & {name for file in files for name in _imported_in_functions(file)}
+
+
+def prefer(workdir: Path, names: Collection[str]) -> None:
+    """Make these module names mean the ones in this folder, which must be `importable` already."""
+    with _lock:
+        sys.path.insert(0, sys.path.pop(sys.path.index(str(workdir))))
+        for name, module in list(sys.modules.items()):
+            package = name.partition(".")[0]
+            if package in names and workdir / package not in _locations(module):
+                del sys.modules[name]
+
+
+def _locations(module: ModuleType) -> set[Path]:
+    """The module's path without its suffix, and every folder above it."""
+    file = getattr(module, "__file__", None)
+    return {Path(file).with_suffix(""), *Path(file).parents} if file else set()
+
+
+def _module_names(workdir: Path) -> set[str]:
+    return {file.stem for file in workdir.glob("*.py")} | {file.parent.name for file in workdir.glob("*/*.py")}
+
+
+def _imported_in_functions(file: Path) -> Iterator[str]:
+    try:
+        tree = ast.parse(file.read_bytes())
+    except (OSError, SyntaxError, ValueError):  # If a task needs this file, importing it reports the error.
+        return
+    functions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
+    for node in (inner for function in functions for inner in ast.walk(function)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            yield node.module.partition(".")[0]
 
 
 def import_from(workdir: Path, name: str) -> ModuleType:

@@ -6,10 +6,12 @@ import hmac
 import json
 import threading
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, NamedTuple
 
 from aiohttp import web
 
+from ..process import LoopThread, in_thread
 from ..spec.problems import TagmaError
 
 _SIGNATURE_HEADERS = ("X-Tagma-Signature", "X-Hub-Signature-256")
@@ -34,27 +36,29 @@ class _Route(NamedTuple):
 class _Port:
     def __init__(self, host: str, port: int) -> None:
         self.routes: dict[str, _Route] = {}
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="tagma-webhook", daemon=True)
-        self._thread.start()
-        self._runner: web.ServerRunner | None = None
+        self._stop: Future[None] = Future()
+        is_open: Future[None] = Future()
+        self._stopped = LoopThread("tagma-webhook").run(self._serve(host, port, is_open))
+        wait([is_open, self._stopped], return_when=FIRST_COMPLETED)
         try:
-            asyncio.run_coroutine_threadsafe(self._open(host, port), self._loop).result()
+            if not is_open.done():
+                self._stopped.result()
         except OSError as error:
-            self.close()
             raise TagmaError(f"cannot listen on {host}:{port}: {error.strerror}. Choose another `port`.") from None
 
     def close(self) -> None:
-        if self._runner:
-            asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
-        self._loop.close()
+        self._stop.set_result(None)
+        self._stopped.result()
 
-    async def _open(self, host: str, port: int) -> None:
-        self._runner = web.ServerRunner(web.Server(self._handle, auto_decompress=False), shutdown_timeout=2)
-        await self._runner.setup()
-        await web.TCPSite(self._runner, host, port).start()
+    async def _serve(self, host: str, port: int, is_open: Future[None]) -> None:
+        runner = web.ServerRunner(web.Server(self._handle, auto_decompress=False), shutdown_timeout=2)
+        await runner.setup()
+        try:
+            await web.TCPSite(runner, host, port).start()
+            is_open.set_result(None)
+            await asyncio.wrap_future(self._stop)
+        finally:
+            await runner.cleanup()
 
     async def _handle(self, request: web.BaseRequest) -> web.Response:
         status, said = await self._answer(request)
@@ -82,7 +86,7 @@ class _Port:
         if request.headers.get("X-GitHub-Event") == "ping":
             return 200, {}
         for receiver in list(route.receivers):
-            if (reply := await asyncio.to_thread(receiver, payload))[0] != 409:
+            if (reply := await in_thread(receiver, payload))[0] != 409:
                 return reply
         return 409, "nothing is waiting for this webhook"
 

@@ -39,7 +39,7 @@ def explain_exit(code: int) -> str:
     return f"exit code {code} ({why})" if why else f"exit code {code}"
 
 
-class Family:
+class ProcessGroup:
     """The children of one run. What they leave running in the background lives until the family is closed."""
 
     def __init__(self) -> None:

@@ -13,12 +13,13 @@ from zoneinfo import ZoneInfo
 
 from filelock import FileLock, Timeout
 
-from ..api.launch import Options, Setting, namespace_of, prepare
 from ..api.pipeline import Pipeline
 from ..api.run import Run
-from ..engine.digests import digest
-from ..engine.events import now
-from ..engine.planner import Planner
+from ..api.session import session
+from ..engine.model.events import now
+from ..engine.plan.options import LaunchMode, RunOptions, namespace_of
+from ..engine.plan.planner import Planner
+from ..engine.reuse.digests import digest
 from ..plugins.extras import lacking_extra
 from ..process import child_environment
 from ..spec.problems import PipelineError, Problems, TagmaError
@@ -38,7 +39,7 @@ class Server:
         self.log: deque[str] = deque(maxlen=200)
         self.on_line: Callable[[str], object] = lambda line: None
         self.has_stopped = threading.Event()
-        self._namespace = namespace_of(Options(namespace=namespace))
+        self._namespace = namespace_of(RunOptions(namespace=namespace))
         self._live: set[Run] = set()
         self._lock = threading.Lock()
         self._stopping = threading.Event()
@@ -77,7 +78,7 @@ class Server:
                 run.abort()
             self._undo.close()
             for run in live:
-                run.runner.done.result()
+                run.control.done.result()
             self.has_stopped.set()
             self._say("Stopped.")
         self.has_stopped.wait()
@@ -111,8 +112,10 @@ class Server:
         problems.raise_any()
         for entry in entries:
             if spec.config.inputs or not entry.webhook:  # Or else only a request can tell which names there will be.
-                given = [*entry.inputs, *["file"] * bool(entry.file), *((entry.webhook and spec.config.inputs) or ())]
-                Planner(self._namespace, child_environment()).plan(spec, given)
+                from_event = ["file"] if entry.file else list(spec.config.inputs or ()) if entry.webhook else []
+                Planner(self._namespace, child_environment()).plan(
+                    spec, [*entry.inputs, *from_event], extras=from_event
+                )
 
     def _watch(self, entry: StartOn) -> None:
         workdir = self.pipeline.workdir
@@ -132,7 +135,7 @@ class Server:
 
         def start_run(why: str, inputs: dict[str, Any]) -> Future[None]:
             try:
-                return self._start_run(why, entry.inputs | inputs).runner.done
+                return self._start_run(why, entry.inputs | inputs).control.done
             except TagmaError:  # It has been said.
                 refused: Future[None] = Future()
                 refused.set_result(None)
@@ -176,14 +179,15 @@ class Server:
             try:
                 if self._stopping.is_set():
                     raise TagmaError("the server is stopping.")
-                run = prepare(self.pipeline.spec, inputs, Options(namespace=self._namespace), Setting(attended=False))
+                mode = LaunchMode(attended=False, extra_inputs=inputs)
+                run = Run.of(session.launch(self.pipeline.spec, inputs, RunOptions(namespace=self._namespace), mode))
             except TagmaError as error:
                 self._say(f"No run for {why}: {error}")
                 raise
             self._live.add(run)
             self._say(f"{run.id} starts, for {why}.")
-            run.runner.done.add_done_callback(lambda _: self._note_end(run))
-            run.runner.start()
+            run.control.done.add_done_callback(lambda _: self._note_end(run))
+            run.control.start()
         return run
 
     def _note_end(self, run: Run) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
-from ..engine.events import now
+from ..engine.model.events import now
 from ..plugins.triggers import is_finished
 from ..spec.problems import did_you_mean
 from ..store.marks import Marks

@@ -97,6 +97,11 @@ class Binding(Model):
 class InputBinding(Binding):
     required: Flag = Field(False, description="Whether having no value is an error.")
 
+    @property
+    def is_optional(self) -> bool:
+        """Whether its author has allowed for a `from` that leads to nothing."""
+        return self.has("default") or ("required" in self.model_fields_set and not self.required)
+
 
 def _as_number(value: object) -> float | None:
     if isinstance(value, bool) or not isinstance(value, str | numbers.Real) or "_" in str(value):

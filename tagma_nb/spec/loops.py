@@ -24,11 +24,11 @@ def find_loops(
     """The loops by head, given the tasks that go back to each head."""
     if not senders:
         return {}
-    with_ways_back = [list(following) for following in dependents]
+    with_back_edges = [list(following) for following in dependents]
     for head, tasks in senders.items():
         for sender in tasks:
-            with_ways_back[sender].append(head)
-    regions = {task: region for region in map(frozenset, strong_components(with_ways_back)) for task in region}
+            with_back_edges[sender].append(head)
+    regions = {task: region for region in map(frozenset, strong_components(with_back_edges)) for task in region}
 
     def between(head: int, ends: set[int]) -> frozenset[int]:
         before = reach(ends, dependencies, lambda task: task in regions[head] and rank[task] >= rank[head])

@@ -158,7 +158,7 @@ class LoopConfig(Model):
     on_limit: Literal["fail", "continue", "ask"] = Field("fail", description="What to do about one lap too many.")
 
 
-class Hooks(Model):
+class HooksConfig(Model):
     pipeline_start: Many[Command] = Field((), description="Before the run. Failing blocks the run.")
     task_start: Many[Command] = Field((), description="Before each task. Failing blocks the task.")
     task_success: Many[Command] = Field((), description="After a task succeeds.")
@@ -245,7 +245,7 @@ class PipelineConfig(Group):
     timeout: Duration = Field(0, description="The time that the whole run may take.")
     max_concurrency: Count = Field(32, description="The most tasks that run at once.")
     max_cost_usd: float | None = Field(None, gt=0, description="Abort once drivers have reported this cost.")
-    hooks: Hooks | None = Field(None, description="Commands that run around the pipeline and its tasks.")
+    hooks: HooksConfig | None = Field(None, description="Commands that run around the pipeline and its tasks.")
     connections: dict[Id, EnvironmentName] | None = Field(
         None, description="Where messages may go: for each name, the environment variable that holds an Apprise URL."
     )

@@ -1,12 +1,13 @@
-"""Where a name comes from. Placeholders, function parameters and expressions all find theirs here."""
+"""The names that a pipeline itself offers to each task. These are checked at load, when there is no notebook yet."""
 
+import contextlib
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from .bindings import Binding, InputBinding
-from .problems import Problems, did_you_mean, listing
+from .problems import Problems, Where, did_you_mean, listing, nearest
 from .resolved import Spec, Task
 
 SPECIAL = ("item", "lap", "attempt", "previous", "tasks")
@@ -20,10 +21,24 @@ class Origin(NamedTuple):
     kind: Literal["binding", "special", "output", "value", "stream", "outside", "memory"]
     name: str = ""
     task: int = -1
+    path: tuple[str, ...] = ()
+    """The fields that a dotted `from` takes out of the value."""
+
+    def is_special(self, name: str) -> bool:
+        return self.kind == "special" and self.name == name
 
 
 class Unresolved(Exception):
     """A name or a `from` cannot be followed; the text says why."""
+
+
+@contextlib.contextmanager
+def reporting(problems: Problems, where: Where) -> Iterator[None]:
+    """Turns an `Unresolved` into a problem at this place."""
+    try:
+        yield
+    except Unresolved as error:
+        problems.add(where, str(error))
 
 
 def python_name(name: str) -> str:
@@ -35,6 +50,7 @@ class Names:
         self._spec = spec
         self._by_name: dict[str, list[Task]] = defaultdict(list)
         self._offers: dict[int, dict[str, list[Task]]] = {}
+        self._producers: dict[str, list[Task]] | None = None
 
     def find(self, task: Task, name: str, *, own_inputs: bool = True) -> Origin:
         wanted = python_name(name)
@@ -56,6 +72,19 @@ class Names:
             )
         return Origin("value", task=upstream[0].index) if upstream else Origin("outside", name)
 
+    def upstream_output(self, task: Task, name: str) -> Origin | None:
+        """The name as an output of any upstream task. A later task's output replaces an earlier one's."""
+        if self._producers is None:
+            self._producers = defaultdict(list)
+            for index in reversed(self._spec.order):
+                for output in self._spec.tasks[index].outputs:
+                    self._producers[python_name(output)].append(self._spec.tasks[index])
+        latest: list[Task] = []
+        for each in self._producers.get(python_name(name), ()):
+            if self.is_upstream(each, task) and not any(self.is_upstream(each, later) for later in latest):
+                latest.append(each)
+        return self._output_of(latest[::-1], python_name(name))
+
     def own_result(self, task: Task, name: str) -> Origin | None:
         """The name as one of the task's own outputs, or as its id."""
         wanted = python_name(name)
@@ -68,16 +97,21 @@ class Names:
         source = binding.source
         if source is None or "." not in source:
             return self.find(task, source or name, own_inputs=False)
-        producer, field = self._split(task, source)
-        if producer and not field:
+        producer, path = self._split(task, source)
+        if producer is None and path[0] != "outputs":
+            return self.find(task, path[0], own_inputs=False)._replace(path=path[1:])
+        if producer and not path:
             return Origin("value", task=producer.index)
-        if producer and field in _STREAMS and not source.endswith(f".outputs.{field}"):
-            return Origin("stream", _STREAMS[field], producer.index)
+        if producer and path[0] in _STREAMS:
+            return Origin("stream", _STREAMS[path[0]], producer.index, path[1:])
+        field, *rest = _without_prefix(path)
         if producer and field in producer.outputs:
-            return Origin("output", field, producer.index)
+            return Origin("output", field, producer.index, tuple(rest))
         if not producer and (output := self._output(task, python_name(field))):
-            return output
-        if binding.has("default") or ("required" in binding.model_fields_set and not binding.required):
+            return output._replace(path=tuple(rest))
+        if producer and field == path[0] and _may_have_field(producer, field):
+            return Origin("value", task=producer.index, path=path)
+        if binding.is_optional:
             return None
         who = f"`{producer.config.id}` does not declare" if producer else "no direct dependency declares"
         hint = did_you_mean(field, [*producer.outputs, *_STREAMS] if producer else self._offered(task))
@@ -120,7 +154,11 @@ class Names:
                     json_schema=binding.json_schema,
                     description=binding.description,
                 )
-                if prompt.config.for_each is not None:  # The command gets a list, and each item gives one member of it.
+                if binding.source and not binding.source.endswith(f".{output}"):  # The type is that of one field.
+                    wanted = Binding.model_construct()
+                elif (
+                    prompt.config.for_each is not None
+                ):  # The command gets a list, and each item gives one member of it.
                     wanted = Binding.model_construct(json_schema=(binding.json_schema or {}).get("items"))
                 earlier = prompt.outputs.get(output)
                 if earlier is None or earlier.type is None:
@@ -150,7 +188,10 @@ class Names:
         if binding.source:
             if "." not in binding.source:
                 return [], name
-            producer, name = self._split(task, binding.source)
+            producer, path = self._split(task, binding.source)
+            if producer is None and path[0] != "outputs":
+                return [], name
+            name = _without_prefix(path)[0] if path else ""
             if producer:
                 candidates = [producer] if name and name not in _STREAMS and producer in candidates else []
         else:
@@ -161,28 +202,39 @@ class Names:
             return [], name
         return [each for each in candidates if each.kind == "prompt"], name
 
-    def _split(self, task: Task, source: str) -> tuple[Task | None, str]:
-        """The task that a dotted `from` names, if it names one, and the part of it that is wanted."""
-        references, tasks = self._spec.references, self._spec.tasks
-        ref, _, field = source.rpartition(".")
-        if ref == "outputs":
-            return None, field
-        ref = ref.removesuffix(".outputs")
-        readings = [(references.find(ref, task.track.id), field), (references.find(source), "")]
-        found = [(tasks[references.index[full_id]], part) for full_id, part in readings if full_id]
-        for producer, part in found:
+    def _split(self, task: Task, source: str) -> tuple[Task | None, tuple[str, ...]]:
+        """The task that a dotted `from` starts with, if there is one, and the rest of the path."""
+        references, path = self._spec.references, tuple(source.split("."))
+        if not all(path):
+            raise Unresolved(f"`{source}` is not a dotted path. Write it like `task.output` or `item.text`.")
+        if path[0] == "outputs":
+            return None, path
+        readings = [
+            (references.find(path[0], task.track.id), path[1:]),
+            (references.find(".".join(path[:2])), path[2:]),
+        ]
+        if len(path) > 2:
+            readings.reverse()
+        found = [(self._spec.tasks[references.index[full_id]], rest) for full_id, rest in readings if full_id]
+        for producer, rest in found:
             if self.is_upstream(producer, task):
-                return producer, part
+                return producer, rest
+        if self.find(task, path[0], own_inputs=False).kind != "outside":
+            return None, path
         if found:
             raise Unresolved(not_upstream(self._spec, found[0][0], task))
-        raise Unresolved(references.why_not(ref))
+        if self.tasks_called(path[0]) or path[-1] in _STREAMS or "outputs" in path:
+            raise Unresolved(references.why_not(source.rpartition(".")[0].removesuffix(".outputs")))
+        return None, path
 
     def _output(self, task: Task, name: str) -> Origin | None:
-        producers = self._offered(task).get(name)
+        return self._output_of(self._offered(task).get(name, []), name)
+
+    def _output_of(self, producers: list[Task], name: str) -> Origin | None:
         if not producers:
             return None
         if len(producers) > 1:
-            ids = [self._spec.short_id(producer) for producer in producers[:5]]
+            ids = [self._spec.ref_of(producer) for producer in producers[:5]]
             raise Unresolved(
                 f"`{name}` is ambiguous: it is an output of {listing(ids, 'and')}. "
                 f"Say which, with `inputs: {{{name}: {{from: {ids[0]}.{name}}}}}`."
@@ -199,12 +251,24 @@ class Names:
         return self._offers[task.index]
 
 
+def _without_prefix(path: tuple[str, ...]) -> tuple[str, ...]:
+    """`outputs.NAME` is the long way to write `NAME`."""
+    return path[1:] if path[0] == "outputs" and len(path) > 1 else path
+
+
+def _may_have_field(producer: Task, field: str) -> bool:
+    """Text has no fields, and a name close to a declared output is taken for a misspelling of it."""
+    if producer.config.for_each is not None:
+        return field.lstrip("-").isdecimal()
+    return producer.kind in ("python", "uses") and not nearest(field, producer.outputs, cutoff=0.8)
+
+
 def matching_key(declared: Iterable[str], wanted: str) -> str | None:
     return next((key for key in declared if python_name(key) == wanted), None)
 
 
 def not_upstream(spec: Spec, wanted: Task, task: Task) -> str:
-    ref = spec.short_id(wanted)
+    ref = spec.ref_of(wanted)
     if wanted is task or spec.ancestry.is_upstream(task.index, wanted.index):
         return f"task `{ref}` has no value yet when `{task.config.id}` runs. In a loop, `previous` has the last lap's."
     return f"task `{ref}` is not upstream of `{task.config.id}`: add it to `depends_on`."

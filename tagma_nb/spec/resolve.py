@@ -172,7 +172,7 @@ def _link_loops(tasks: list[Task], references: References, ancestry: Ancestry, p
             if head is None:
                 continue
             if head == task.index or ancestry.is_upstream(head, task.index):
-                task.ways_back += ((head, way),)
+                task.back_edges += ((head, way),)
                 senders[head].append(task.index)
             else:
                 problems.add(

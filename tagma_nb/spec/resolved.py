@@ -40,7 +40,7 @@ class Task:
     dependencies: tuple[int, ...] = ()
     dependents: tuple[int, ...] = ()
     continues: int | None = None
-    ways_back: tuple[tuple[int, LoopConfig], ...] = ()
+    back_edges: tuple[tuple[int, LoopConfig], ...] = ()
     """Each of the task's loops, with its head."""
     loop: int | None = None
     """The head of the innermost loop around the task."""
@@ -89,7 +89,7 @@ class Spec:
             raise NoSuchTask(self.references.why_not(ref))
         return self.tasks[self.references.index[full_id]]
 
-    def short_id(self, task: Task) -> str:
+    def ref_of(self, task: Task) -> str:
         """The shortest reference that means this task from anywhere."""
         return task.config.id if self.references.find(task.config.id) else task.id
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from .text import PLACEHOLDER
+from .text import PLACEHOLDER, unescape
 
 Quoting = Literal["bare", "double", "single", "arithmetic", "raw"]
 
@@ -24,8 +24,8 @@ _REFERENCE: dict[Quoting, str] = {
 }
 
 
-class Slot(NamedTuple):
-    name: str
+class Placeholder(NamedTuple):
+    path: str
     quoting: Quoting
 
     def reference(self, variable: str) -> str:
@@ -33,8 +33,8 @@ class Slot(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def split_script(script: str) -> tuple[str | Slot, ...]:
-    """The script as literal pieces and the slots between them."""
+def split_script(script: str) -> tuple[str | Placeholder, ...]:
+    """The script as literal pieces and the placeholders between them."""
     return tuple(_Scanner(script, "bare").scan())
 
 
@@ -43,17 +43,17 @@ class _Scanner:
     text: str
     outermost: Quoting
     position: int = 0
-    pieces: list[str | Slot] = field(default_factory=list)
+    pieces: list[str | Placeholder] = field(default_factory=list)
     open: list[tuple[Quoting, str]] = field(default_factory=list)
     """The constructs that have begun, each with the text that ends it."""
     awaited: list[tuple[str, bool, bool]] = field(default_factory=list)
     """Here-documents that start on the next line: delimiter, whether tabs are stripped, whether it is quoted."""
 
-    def scan(self) -> list[str | Slot]:
+    def scan(self) -> list[str | Placeholder]:
         while self.position < len(self.text):
             quoting, closer = self.open[-1] if self.open else (self.outermost, "\0")
             if match := PLACEHOLDER.match(self.text, self.position):
-                self._slot(match, quoting)
+                self._placeholder(match, quoting)
             elif self._at(closer):
                 self._copy(len(closer))
                 self.open.pop()
@@ -77,8 +77,11 @@ class _Scanner:
             return True
         return False
 
-    def _slot(self, match: re.Match[str], quoting: Quoting) -> None:
-        self.pieces.append(Slot(match["name"], "raw" if match["filter"] == "raw" else quoting))
+    def _placeholder(self, match: re.Match[str], quoting: Quoting) -> None:
+        if match["path"]:
+            self.pieces.append(Placeholder(match["path"], "raw" if match["filter"] == "raw" else quoting))
+        else:
+            self.pieces.append(unescape(match))
         self.position = match.end()
 
     def _expansion(self, quoting: Quoting) -> bool:

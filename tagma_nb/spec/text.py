@@ -6,12 +6,40 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 from pydantic_core import CoreSchema, core_schema
 
-PLACEHOLDER = re.compile(r"\{\{\s*inputs\.(?P<name>[^\s.|{}]+)\s*(?:\|\s*(?P<filter>[^\s{}]+)\s*)?\}\}")
+_FILTER = r"(?:\|\s*(?P<filter>[^\s{}]+)\s*)?"
+PLACEHOLDER = re.compile(
+    r"\{\{\{\{(?P<escaped>\s*[\w.-]+[\w\s|]*)(?P<closing>\}\}(?:\}\})?)"
+    r"|\{\{\s*inputs\.(?P<path>[^\s|{}]+)\s*" + _FILTER + r"\}\}"
+)
+"""`{{inputs.NAME.FIELD | FILTER}}`, or an escape such as `{{{{NAME}}}}`, in which every brace is doubled."""
+
+_PATH = r"(?P<path>[^\W\d][\w-]*(?:\.[\w-]+)*)"
+_NEAR_MISSES = [
+    re.compile(r"\{\{\s*(?i:inputs?)[\s.:\['\"]+" + _PATH + r"[\]'\"]*\s*" + _FILTER + r"(?:\}\s*\}|\})?"),
+    re.compile(r"\{\s*(?:\{\s*)?inputs\." + _PATH + r"\s*" + _FILTER + r"\}\s*\}"),
+    re.compile(r"\{\{\s*" + _PATH + r"\s*" + _FILTER + r"\}\}"),
+]
+
+
+class NearMiss(NamedTuple):
+    """Text that is not a placeholder, but was probably meant as one."""
+
+    written: str
+    path: str
+
+    @property
+    def name(self) -> str:
+        return self.path.partition(".")[0]
+
+
+def unescape(match: re.Match[str]) -> str:
+    """The literal text that an escape stands for."""
+    return "{{" + match["escaped"] + match["closing"][::2]
 
 
 class _Referring(str):
@@ -31,23 +59,48 @@ class _Referring(str):
 
 
 class Template(_Referring):
-    """Text in which `{{inputs.NAME}}` stands for a value."""
+    """Text in which `{{inputs.NAME}}` stands for a value, and `{{inputs.NAME.FIELD}}` for a part of one."""
 
     __slots__ = ()
 
     @property
+    def paths(self) -> list[str]:
+        """The dotted path of each placeholder."""
+        return [match["path"] for match in PLACEHOLDER.finditer(self) if match["path"]] if "{{" in self else []
+
+    @property
     def names(self) -> tuple[str, ...]:
-        return tuple(match["name"] for match in PLACEHOLDER.finditer(self)) if "{{" in self else ()
+        return tuple(path.partition(".")[0] for path in self.paths)
+
+    @property
+    def task_refs(self) -> list[str]:
+        """The X of each `{{inputs.tasks.X}}`."""
+        return [path.split(".")[1] for path in self.paths if path.startswith("tasks.")]
+
+    @property
+    def near_misses(self) -> list[NearMiss]:
+        if "{{" not in self and "}}" not in self:
+            return []
+        rest, found = PLACEHOLDER.sub("\0", self), []
+        for pattern in _NEAR_MISSES:
+            found += [NearMiss(match[0].strip(), match["path"]) for match in pattern.finditer(rest)]
+            rest = pattern.sub("\0", rest)
+        return found
 
     def fill(self, text_of: Callable[[str], str]) -> str:
-        return PLACEHOLDER.sub(lambda match: text_of(match["name"]), self) if "{{" in self else str(self)
+        """`text_of` is given each placeholder's dotted path."""
+        if "{{" not in self:
+            return str(self)
+        return PLACEHOLDER.sub(lambda match: text_of(match["path"]) if match["path"] else unescape(match), self)
 
     @classmethod
     def _checked(cls, text: str) -> "Template":
-        if "{{" in text:
-            for match in PLACEHOLDER.finditer(text):
-                if match["filter"] not in (None, "raw", "shellquote"):
-                    raise ValueError(f"`{match['filter']}` is not a filter. There are `raw` and `shellquote`.")
+        for match in PLACEHOLDER.finditer(text) if "{{" in text else ():
+            if match["filter"] not in (None, "raw", "shellquote"):
+                raise ValueError(f"`{match['filter']}` is not a filter. There are `raw` and `shellquote`.")
+            if match["path"] and re.search(r"[\[\]]|\.\.|^\.|\.$", match["path"]):
+                meant = ".".join(re.findall(r"""[^.\[\]'"]+""", match["path"]))
+                raise ValueError(f"`{match[0]}` is not a dotted path. Write `{{{{inputs.{meant}}}}}`.")
         if "\0" in text:
             raise ValueError("this text holds a NUL character. Remove it.")
         return cls(text)
@@ -71,7 +124,8 @@ class Expression(_Referring):
         for node in nodes:
             match node:
                 case ast.Attribute(ast.Name("tasks"), ref) | ast.Subscript(ast.Name("tasks"), ast.Constant(str(ref))):
-                    refs += [ref] * (id(node) not in called)
+                    if id(node) not in called:
+                        refs.append(ref)
         return refs
 
     def calls(self, name: str) -> bool:
@@ -83,8 +137,8 @@ class Expression(_Referring):
 
     @classmethod
     def _checked(cls, text: str) -> "Expression":
-        if match := PLACEHOLDER.search(text):
-            raise ValueError(f"an expression uses names as they are: write `{match['name']}` for `{match[0]}`.")
+        if (match := PLACEHOLDER.search(text)) and match["path"]:
+            raise ValueError(f"an expression uses names as they are: write `{match['path']}` for `{match[0]}`.")
         try:
             _compile(text)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:

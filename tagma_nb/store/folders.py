@@ -69,6 +69,10 @@ def log_folder(workdir: Path, run_id: str) -> Path:
     return store_folder(workdir, "logs", run_id)
 
 
+def log_path(workdir: Path, run_id: str) -> Path:
+    return workdir / ".tagma" / "logs" / run_id / "pipeline.log"
+
+
 class RunFolder:
     """Whoever holds this owns the run. The system frees the lock when its holder dies, however that happens."""
 

@@ -35,21 +35,21 @@ class ChatWidget(Widget):
 
     def _receive(self, _widget: object, message: Mapping[str, Any], _buffers: object) -> None:
         if message["do"] == "stop" and self._turn:
-            self._turn.abort()
+            self._turn.stop("the run was aborted")
         elif message["do"] == "send" and not self._turn:
             try:
                 self._turn = self._chat.begin(message["text"])
             except TagmaError as error:
                 self.frame = self._frame(fault=sentence(str(error)))
             else:
-                self._turn.runner.start()
+                self._turn.start()
                 threading.Thread(target=self._follow, args=[message["text"]], name="tagma-chat", daemon=True).start()
 
     def _follow(self, message: str) -> None:
         turn, asking = self._turn, self._frame(asked=markdown(self._chat.mask(message)))
-        while not turn.runner.done.done():
-            self.frame = asking | {"live": as_shown(turn["chat"].tail("stdout", 8000))}
-            wait([turn.runner.done], _INTERVAL)
+        while not turn.done.done():
+            self.frame = asking | {"live": as_shown(turn.state.tasks[self._chat.STEP].tail("stdout", 8000))}
+            wait([turn.done], _INTERVAL)
         fault = ""
         try:
             self._chat.conclude(message, turn)

@@ -7,7 +7,7 @@ from html import escape
 from importlib.resources import files
 from typing import Any
 
-from ..engine.state import RunState
+from ..engine.model.state import RunState
 from ..spec.resolved import Spec, Task
 from .dot import node_label, track_colors
 from .layout import Geometry

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ..approvals import ApprovalRequest
-from ..engine.state import RunState, TaskState, short_id
-from ..engine.status import FAILURES, UNENDED, RunStatus
+from ..engine.model.state import RunState, TaskState
+from ..engine.model.status import FAILURES, UNFINISHED, RunStatus
+from ..engine.model.step_id import StepId
 from ..spec.resolved import Spec, Task
 from .looks import LOOKS, caption, gated_steps, kind_of, lap_captions, look_of, run_look, tally, usage_caption
 from .panel import facts, output
@@ -35,7 +36,7 @@ def outline(spec: Spec, state: RunState) -> dict[str, Any]:
     """What never changes."""
     tasks = [
         [
-            spec.short_id(task),
+            spec.ref_of(task),
             one_line(state.mask(task.config.name), 60) if task.config.name else 0,
             kind_of(task),
             task.dependencies,
@@ -65,7 +66,7 @@ def head(spec: Spec, state: RunState) -> dict[str, Any]:
         "live": state.status is RunStatus.RUNNING and state.as_of is None,
         "tally": " · ".join(filter(None, [tally(state), usage_caption(state.usage)])),
         "counts": {status.value: count for status, count in state.counts.items() if count > 0},
-        "ended": sum(count for status, count in state.counts.items() if status not in UNENDED),
+        "ended": sum(count for status, count in state.counts.items() if status not in UNFINISHED),
         "cause": sentence(one_line(cause, 400)) if cause else "",
         "notes": sentence(" ".join(state.notes)),
         "ready": [spec.references.index[task_id] for task_id in islice(state.ready, 50)],
@@ -85,7 +86,7 @@ def cards(state: RunState, faults: Mapping[str, str]) -> list[dict[str, Any]]:
 def card(request: ApprovalRequest) -> dict[str, Any]:
     return {
         "id": request.id,
-        "task": short_id(request.step or request.task_id),
+        "task": StepId(request.asked_by).short,
         "kind": request.kind,
         "message": as_shown(request.message),
         # Control characters are shown and not obeyed, so that the card cannot hide part of what would run.
@@ -137,7 +138,7 @@ class Panel:
         return {
             "task": selection.task,
             "depth": depth,
-            "title": short_id(shown.id),
+            "title": StepId(shown.id).short,
             "look": look,
             "caption": caption(shown, look),
             "facts": self._rendered[1],
@@ -161,5 +162,5 @@ def _parts(task: TaskState, state: RunState, gated: set[str], page: int) -> dict
     for part in parts[page * _PARTS_A_PAGE : (page + 1) * _PARTS_A_PAGE]:
         look = look_of(part, state, gated)
         about = part.reason or (part.update.inputs or {}).get("item") or part.update.detail or ""
-        listed.append([part.id, part.short_id, look, caption(part, look), one_line(about, 120)])
+        listed.append([part.id, part.label, look, caption(part, look), one_line(about, 120)])
     return {"parts": listed, "page": page, "pages": -(-len(parts) // _PARTS_A_PAGE)}

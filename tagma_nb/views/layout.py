@@ -6,13 +6,12 @@ import json
 import shutil
 import sys
 import tempfile
-import threading
 from collections import OrderedDict
-from concurrent.futures import Future
+from concurrent.futures import Future, InvalidStateError
 from pathlib import Path
 from typing import Any
 
-from ..process import Family, StartError, child_environment
+from ..process import LoopThread, ProcessGroup, StartError, child_environment
 from ..spec.problems import TagmaError
 from ..spec.resolved import Spec
 from .dot import to_dot
@@ -40,36 +39,36 @@ class Layout:
     """Works on a thread of its own, once `delay` seconds have passed or it is hurried. `result` is its future."""
 
     def __init__(self, spec: Spec, delay: float = 0) -> None:
-        self.result: Future[Geometry] = Future()
         self._is_wanted = True
-        self._go = threading.Event()
+        self._go: Future[None] = Future()
+        self._go.set_running_or_notify_cancel()
+        self.result: Future[Geometry] = Future()
         if len(spec.tasks) > MOST_TASKS:
             self.result.set_exception(NoLayout(f"A graph is drawn for up to {MOST_TASKS:,} tasks."))
         else:
-            threading.Thread(target=self._work, args=[spec, delay], name="tagma-layout", daemon=True).start()
+            self.result = LoopThread("tagma-layout").run(self._work(spec, delay))
 
     def hurry(self) -> None:
-        self._go.set()
+        with contextlib.suppress(InvalidStateError):
+            self._go.set_result(None)
 
     def give_up(self) -> None:
         self._is_wanted = False
-        self._go.set()
+        self.hurry()
 
-    def _work(self, spec: Spec, delay: float) -> None:
-        self._go.wait(delay)
+    async def _work(self, spec: Spec, delay: float) -> Geometry:
+        await asyncio.wait([asyncio.wrap_future(self._go)], timeout=delay)
+        self.hurry()
         try:
             if not self._is_wanted:
                 raise NoLayout("it is no longer wanted")
             dot = to_dot(spec)
-            geometry = _recent[dot] = _recent.pop(dot, {}) or asyncio.run(self._while_wanted(dot))
-            if len(_recent) > _REMEMBERED:
-                _recent.popitem(last=False)
+            geometry = _recent[dot] = _recent.pop(dot, {}) or await self._while_wanted(dot)
         except Exception as error:
-            self.result.set_exception(
-                NoLayout(f"The graph could not be drawn: {str(error) or 'Graphviz took too long'}.")
-            )
-        else:
-            self.result.set_result(geometry)
+            raise NoLayout(f"The graph could not be drawn: {str(error) or 'Graphviz took too long'}.") from None
+        if len(_recent) > _REMEMBERED:
+            _recent.popitem(last=False)
+        return geometry
 
     async def _while_wanted(self, dot: str) -> Geometry:
         async with asyncio.timeout(_TIME_LIMIT):
@@ -83,7 +82,7 @@ class Layout:
 
 async def _lay_out(dot: str) -> Geometry:
     programs = [["dot", "-Tjson0"]] * bool(shutil.which("dot")) + [[sys.executable, "-P", "-c", _WITH_PYGRAPHVIZ]]
-    family = Family()
+    processes = ProcessGroup()
     with tempfile.TemporaryDirectory(prefix="tagma-graph-") as folder:
         source, complaints = Path(folder, "graph.dot"), Path(folder, "errors")
         source.write_text(dot, "utf-8")
@@ -91,7 +90,7 @@ async def _lay_out(dot: str) -> Geometry:
             for attempt, argv in enumerate(programs):
                 output = Path(folder, f"{attempt}.json")
                 with contextlib.suppress(StartError, ValueError):
-                    await family.run(
+                    await processes.run(
                         argv,
                         cwd=folder,
                         env=child_environment(),
@@ -102,6 +101,6 @@ async def _lay_out(dot: str) -> Geometry:
                     geometry: Geometry = json.loads(output.read_bytes())
                     return geometry
         finally:
-            await family.close(sweep=False)
+            await processes.close(sweep=False)
         said = complaints.read_text("utf-8", "replace").strip().rpartition("\n")[2]
         raise NoLayout(f"{said}. Installing Graphviz's `dot` program would mend this")

@@ -5,8 +5,8 @@ from html import escape
 from typing import Any
 
 from ..approvals import ApprovalRequest
-from ..engine.preview import Step
-from ..engine.state import short_id
+from ..engine.model.step_id import StepId
+from ..engine.plan.dry_run import PlannedStep
 from ..spec.durations import format_duration
 from .looks import LOOKS
 from .panel import badge
@@ -35,7 +35,7 @@ def runs_html(runs: Sequence[Any]) -> str:
     return page(f'<div class="tg-scroll">{table(_HEADINGS, rows, "tg-runs")}</div>{more}' if runs else _NO_RUNS)
 
 
-def steps_text(steps: Sequence[Step]) -> str:
+def steps_text(steps: Sequence[PlannedStep]) -> str:
     width = max((len(step.task) for step in steps), default=0)
     indent = "\n" + " " * (width + 2)
     lines = (
@@ -44,7 +44,7 @@ def steps_text(steps: Sequence[Step]) -> str:
     return "\n".join([*(line.replace("\n", indent) for line in lines), _NOTHING_RAN])
 
 
-def steps_html(steps: Sequence[Step]) -> str:
+def steps_html(steps: Sequence[PlannedStep]) -> str:
     rows = [
         [escape(step.task), step.kind, f'{pre(step.does)}<div class="tg-muted">{sentence(step.note)}</div>']
         for step in steps[:_MOST_IN_HTML]
@@ -56,13 +56,9 @@ def steps_html(steps: Sequence[Step]) -> str:
 def inbox_text(requests: Sequence[ApprovalRequest], how: str) -> str:
     lines = []
     for request in requests:
-        lines.append(f"{request.run_id}  {short_id(request.step or request.task_id)}  {one_line(request.message, 300)}")
-        shown = {
-            **request.values,
-            "about to run": request.detail,
-            "fields": ", ".join(each.name for each in request.form),
-        }
-        lines += [f"    {name}: {as_shown(text)}".replace("\n", "\n      ") for name, text in shown.items() if text]
+        lines.append(f"{request.run_id}  {StepId(request.asked_by).short}  {as_shown(request.as_text())}")
+        if request.form:
+            lines.append(f"  fields: {', '.join(each.name for each in request.form)}")
     advice = f"Answer with {how}, or with `reject`. For a question, add the answer."
     return "\n".join([*lines, advice]) if requests else "No gate is open."
 

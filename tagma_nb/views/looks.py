@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from ..engine.state import RunState, TaskState
-from ..engine.status import FAILURES, RunStatus, Status
+from ..engine.model.state import RunState, TaskState
+from ..engine.model.status import FAILURES, RunStatus, Status
 from ..plugins import Usage
 from ..spec.durations import format_duration
 from ..spec.resolved import Spec, Task
@@ -79,7 +79,7 @@ def lap_captions(spec: Spec, state: RunState | None) -> dict[str, str]:
     """The label of each way back, by the id of its edge."""
     captions = {}
     for task in spec.tasks if spec.loops else ():
-        for head, way in task.ways_back:
+        for head, way in task.back_edges:
             bound = f"{way.max_laps:,}" if way.max_laps < 10**9 else "∞"
             lap = state and state.laps.get(spec.tasks[head].id, 1)
             captions[f"{task.index}-{head}"] = f"lap {lap:,} of {bound}" if lap else f"up to {bound} laps"

@@ -3,10 +3,10 @@
 from collections.abc import Container, Iterator
 from html import escape
 
-from ..engine.rendering import describe
-from ..engine.results import IN_STDOUT, NOT_HELD
-from ..engine.state import TaskState
-from ..engine.status import Status
+from ..engine.model.results import IN_STDOUT, NOT_HELD
+from ..engine.model.state import TaskState
+from ..engine.model.status import Status
+from ..engine.values.rendering import describe
 from ..spec.resolved import Task
 from .looks import LOOKS, caption, usage_caption
 from .plain import as_shown, one_line
@@ -60,7 +60,7 @@ def output_html(task: TaskState, limit: int) -> str:
 def has_object(task: TaskState) -> bool:
     """Whether it has a value that is more than its output."""
     held = task.result.held if task.result and task.status is Status.SUCCESS else None
-    return held is not None and held is not IN_STDOUT and held is not NOT_HELD and not task.is_elsewhere
+    return held is not None and held is not IN_STDOUT and held is not NOT_HELD and not task.is_remote
 
 
 def _facts(task: TaskState, definition: Task | None, limit: int) -> Iterator[tuple[str, str]]:
@@ -91,7 +91,7 @@ def _facts(task: TaskState, definition: Task | None, limit: int) -> Iterator[tup
         yield "Answer (scripted)" if is_scripted else "Answer", markdown(update.normalized_output[: 2 * limit])
     elif has_object(task) and not _is_shown_elsewhere(task):
         yield "Value", value_html(task.value, mask)
-    elif task.is_elsewhere and result:
+    elif task.is_remote and result:
         yield "Value", escape(describe(result.held))
     if task.displays:
         yield "Shown", "".join(map(display_html, task.displays))

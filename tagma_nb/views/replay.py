@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..engine import events
-from ..engine.recording.history import History
-from ..engine.state import RunState, short_id
+from ..engine.journal.history import History
+from ..engine.model import events
+from ..engine.model.descriptions import describe_event
+from ..engine.model.state import RunState
+from ..engine.model.step_id import StepId
 from ..spec.resolved import Spec
 from . import frames
 from .layout import Layout
@@ -41,36 +43,16 @@ class ReplayWidget(View):
             self._state, self._at = RunState(self._ended.run_id, self._ended.tasks, self._ended.mask), 0
         passed, self._at = self._events[self._at : to], to
         state = self._history.fold(self._state, passed)
-        state.as_of = max(filter(None, [state.as_of, self._history.opening.at, *map(events.moment_of, passed)]))
+        state.as_of = max(filter(None, [state.as_of, self._history.header.at, *map(events.time_of, passed)]))
 
     def _parts(self) -> dict[str, Any]:
-        said = _account(self._events[self._at - 1]) if self._at else "nothing has happened yet"
+        said = _caption(self._events[self._at - 1]) if self._at else "nothing has happened yet"
         return super()._parts() | {"position": {"at": self._at, "said": one_line(said, 200)}}
 
 
-def _account(event: events.Event) -> str:
-    task = short_id(getattr(event, "task_id", None) or "")
-    match event:
-        case events.TaskUpdate():
-            return f"{task} {LOOKS[event.status]}" + f" ({event.reason})".replace("`", "") * bool(event.reason)
-        case events.TaskRetry():
-            return f"{task} failed attempt {event.failed.attempt}, and will try again"
-        case events.TaskExpand():
-            return (
-                f"{task} has {len(event.tasks)} inner tasks"
-                if event.items is None
-                else f"{task} has {event.items:,} items"
-            )
-        case events.TaskReady():
-            return f"{task} is ready"
-        case events.LapStart():
-            return f"lap {event.lap} begins at {task}"
-        case events.ApprovalRequested():
-            return f"{task} waits for a person"
-        case events.ApprovalResolved():
-            return f"{task}: {event.outcome}" + f" by {event.actor}" * bool(event.actor)
-        case events.RunStart():
-            return "the run begins"
-        case events.RunEnd():
-            return f"the run ends: {event.status}"
-    return "the run cannot go on"
+def _caption(event: events.Event) -> str:
+    task = StepId(getattr(event, "task_id", None) or "").short
+    text = describe_event(event).replace("`", "")
+    if isinstance(event, events.TaskUpdate):
+        text = f"{LOOKS[event.status].symbol} {text}"
+    return f"{task}: {text}" if task else text

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
 from html import escape
 
-from ..engine.rendering import describe
-from ..engine.state import RunState, TaskState
-from ..engine.status import FAILURES, Status
+from ..engine.model.state import RunState, TaskState
+from ..engine.model.status import FAILURES, Status
+from ..engine.values.rendering import describe
 from ..spec.durations import format_duration
 from ..spec.resolved import Spec, Task
 from .drawing import as_image, assets, draw
@@ -39,7 +39,7 @@ def pipeline_bundle(spec: Spec, layout: Future[Geometry] | None, notes: Sequence
     size = f"{len(spec.tasks):,} task{'s' * (len(spec.tasks) != 1)}"
     picture, svg = _picture(spec, layout, None)
     rows = [
-        [escape(spec.short_id(task)), escape(kind_of(task)), escape(one_line(task.text, 80))]
+        [escape(spec.ref_of(task)), escape(kind_of(task)), escape(one_line(task.text, 80))]
         for task in spec.tasks[:_MOST_ROWS]
     ]
     listed = "" if svg else table(["Task", "Kind", "Does"], rows) + _more(len(spec.tasks) - len(rows))
@@ -77,13 +77,13 @@ def run_bundle(
 
 def run_text(spec: Spec, state: RunState, advice: Sequence[str] = ()) -> str:
     gated, shown = gated_steps(state), _most_telling(spec, state)
-    width = max(len(spec.short_id(task)) for task in shown)
+    width = max(len(spec.ref_of(task)) for task in shown)
     lines = [f"{state.mask(spec.name)}: {LOOKS[run_look(state)]} ({tally(state)})", *state.notes]
     for task in shown:
         own = state.tasks[task.id]
         said = own.reason or (not own.reused and own.note)
         reason = f"{':' if own.reason else ','} {one_line(said, 200)}" if said else ""
-        lines.append(f"  {spec.short_id(task):{width}}  {caption(own, look_of(own, state, gated))}{reason}")
+        lines.append(f"  {spec.ref_of(task):{width}}  {caption(own, look_of(own, state, gated))}{reason}")
     if len(shown) < len(spec.tasks):
         lines.append(f"  ... and {len(spec.tasks) - len(shown):,} more")
     return "\n".join([*lines, *advice])
@@ -139,7 +139,7 @@ def _rows(spec: Spec, state: RunState, shown: list[Task]) -> Iterator[list[str]]
         room -= len(details[task].encode())
     for task in shown:
         own = state.tasks[task.id]
-        name = task.label if task.config.name else spec.short_id(task)
+        name = task.label if task.config.name else spec.ref_of(task)
         yield [escape(one_line(state.mask(name), 60)), state_badge(own, look_of(own, state, gated)), details[task]]
 
 
@@ -148,7 +148,7 @@ def _details(task: TaskState, definition: Task | None, *, is_open: bool = False)
     body = facts(task, definition, _TEXT_BYTES, said_in_gist) + output_html(task, _TEXT_BYTES)
     parts = sorted((task.parts or {}).values(), key=lambda part: part.status not in FAILURES)
     if parts:
-        rows = ([escape(part.short_id), state_badge(part), _details(part, None)] for part in parts[:_MOST_PARTS])
+        rows = ([escape(part.label), state_badge(part), _details(part, None)] for part in parts[:_MOST_PARTS])
         body += table((), rows) + _more(len(parts) - _MOST_PARTS)
     if task.earlier:
         earlier = task.earlier[-_MOST_PARTS:]

@@ -4,9 +4,11 @@ import contextlib
 from collections.abc import Iterator
 from typing import IO, TYPE_CHECKING
 
-from ..engine.events import Event, LapStart, RunStart, TaskRetry, TaskUpdate, now
-from ..engine.state import RunState, short_id
-from ..engine.status import FAILURES, UNENDED, Status
+from ..engine.model.descriptions import describe_event
+from ..engine.model.events import Event, LapStart, RunStart, TaskRetry, TaskUpdate, now
+from ..engine.model.state import RunState
+from ..engine.model.status import FAILURES, UNFINISHED, Status
+from ..engine.model.step_id import StepId
 from ..spec.durations import format_duration
 from ..store.streams import tail_lines
 from .looks import LOOKS, elapsed, tally, usage_caption
@@ -41,16 +43,14 @@ class TerminalView:
 
     def note(self, event: Event) -> None:
         if type(event) is TaskUpdate:
-            self._note_update(event)
+            self._note_update(event, event)
         elif type(event) is TaskRetry and not event.failed.reused:
-            self._note_update(
-                event.failed, f", trying again{f' in {format_duration(event.backoff)}' * bool(event.backoff)}"
-            )
+            self._note_update(event.failed, event)
         elif type(event) is RunStart:
             for note in event.notes:
                 self._print(note, "")
         elif type(event) is LapStart:
-            self._print(f"↻ lap {event.lap} from {short_id(event.task_id)}", LOOKS["running"].color)
+            self._print(f"↻ {StepId(event.task_id).short}  {describe_event(event)}", LOOKS["running"].color)
 
     def close(self) -> None:
         """Print how the run ended."""
@@ -75,21 +75,17 @@ class TerminalView:
             if self._live and not self._state.finished_at:
                 self._live.start()
 
-    def _note_update(self, update: TaskUpdate, then: str = "") -> None:
-        if update.status in UNENDED:
+    def _note_update(self, update: TaskUpdate, event: Event) -> None:
+        if update.status in UNFINISHED:
             self._running[update.task_id] = None
             return
         self._running.pop(update.task_id, None)
-        if update.task_id.endswith("]") and update.status is Status.SUCCESS:
+        if StepId(update.task_id).item is not None and update.status is Status.SUCCESS:
             return  # A list may have a hundred thousand items.
         look = LOOKS[update.status]
+        self._print(f"{look.symbol} {StepId(update.task_id).short}  {one_line(describe_event(event), 500)}", look.color)
         if update.reused:
-            self._print(f"{look.symbol} {short_id(update.task_id)}  {look.word}, {update.note}", look.color)
             return
-        then += f" ({update.note})" * bool(update.note)
-        took = "" if update.duration_ms is None else f" in {format_duration(update.duration_ms / 1000)}"
-        reason = f": {one_line(update.reason, 300)}" if update.reason else ""
-        self._print(f"{look.symbol} {short_id(update.task_id)}  {look.word}{took}{then}{reason}", look.color)
         said = update.normalized_output or update.stdout
         said = (
             tail_lines(as_shown(f"{said}\n{update.stderr}"), 15)
@@ -114,7 +110,7 @@ class TerminalView:
         text = Text(no_wrap=True, overflow="ellipsis")
         for task in filter(None, map(self._state.steps.get, list(self._running)[:_MOST_LISTED])):
             so_far = (now() - (task.started_at or now())).total_seconds()
-            text.append(f"{LOOKS['running'].symbol} {short_id(task.id)}  {so_far:.0f} s  ", LOOKS["running"].color)
+            text.append(f"{LOOKS['running'].symbol} {StepId(task.id).short}  {so_far:.0f} s  ", LOOKS["running"].color)
             text.append(
                 one_line(tail_lines(as_shown(task.tail("stdout", 1000) or task.tail("stderr", 1000)), 1), 200) + "\n",
                 "dim",

@@ -8,7 +8,8 @@ from functools import cached_property
 from html import escape
 from typing import NamedTuple
 
-from ..engine.state import RunState, TaskState, short_id
+from ..engine.model.state import RunState, TaskState
+from ..engine.model.step_id import StepId
 from ..spec.durations import format_duration
 from ..spec.resolved import Spec
 from .drawing import assets
@@ -73,7 +74,7 @@ class Timeline:
 
     def __repr__(self) -> str:
         path = self.critical_path
-        names = [*map(short_id, path[:12]), *["…"] * (len(path) > 12)]
+        names = [*(StepId(each).short for each in path[:12]), *["…"] * (len(path) > 12)]
         return f"{format_duration(self.length)}; critical path: {' → '.join(names) or 'none'}"
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
@@ -110,7 +111,7 @@ class Timeline:
             by_task[spec.references.index[span.task_id]].append(span)
         senders = defaultdict(list)
         for task in spec.tasks if spec.loops else ():
-            for head, _ in task.ways_back:
+            for head, _ in task.back_edges:
                 senders[head].append(task.index)
         path = [max(self.spans, key=lambda span: span.end)] if self.spans else []
         for span in path:
@@ -136,7 +137,7 @@ class Timeline:
     def _row(self, task_id: str, spans: list[Span], critical: set[Span], top: int) -> str:
         task = self._spec.find(task_id)
         is_critical = not critical.isdisjoint(spans)
-        name = escape(one_line(self._state.mask(task.label if task.config.name else self._spec.short_id(task)), 17))
+        name = escape(one_line(self._state.mask(task.label if task.config.name else self._spec.ref_of(task)), 17))
         label = f'<text class="tg-task{" tg-critical" * is_critical}" x="-10" y="{top + 17}">{name}</text>'
         waits = [each for each in spans if each.status == "gate"]
         work = [each for each in spans if each.status != "gate"]
@@ -162,7 +163,7 @@ class Timeline:
     def _bar(self, span: Span, top: float, height: float, *, is_critical: bool = False, css_class: str = "") -> str:
         left, width = 100 * span.start / self.length, max(100 * (span.end - span.start) / self.length, 0.4)
         word = "waited for a person" if span.status == "gate" else LOOKS[span.status].word
-        title = escape(f"{short_id(span.task_id)}: {word}, {format_duration(span.end - span.start)}")
+        title = escape(f"{StepId(span.task_id).short}: {word}, {format_duration(span.end - span.start)}")
         place = f'x="{left:.2f}%" width="{width:.2f}%" y="{top:.1f}" height="{height:.1f}"'
         look = f'class="tg-bar {"tg-critical" * is_critical}{css_class}" data-look="{span.status}"'
         bar = f'<rect {look} {place} rx="2"><title>{title}</title></rect>'

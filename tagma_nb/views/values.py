@@ -7,7 +7,7 @@ from html import escape
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from ..engine.rendering import describe, is_table, shorten
+from ..engine.values.rendering import describe, is_table, shorten
 from ..process.figures import figure_bundle
 from ..store.masking import Masker
 from .plain import as_shown, one_line

@@ -9,7 +9,7 @@ from typing import Any
 
 import traitlets
 
-from ..engine.state import RunState
+from ..engine.model.state import RunState
 from ..spec.resolved import Spec
 from . import frames
 from .base import Widget

@@ -5,10 +5,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..approvals import AnswerError, ApprovalGateway, ApprovalRequest
-from ..engine.events import Event, LapStart, RunEnd, RunStart
-from ..engine.gates import local_user
-from ..engine.runner import Runner
-from ..engine.status import RunStatus, Status
+from ..approvals.messages import local_user
+from ..engine.model.events import Event, LapStart, RunEnd, RunStart
+from ..engine.model.status import RunStatus, Status
+from ..engine.model.step_id import StepId
+from ..engine.run.control import RunControl
 from . import frames
 from .layout import Layout
 from .view import View
@@ -18,15 +19,15 @@ _TASKS_A_SECOND_UNSEEN = 2000
 
 
 class RunWidget(View):
-    def __init__(self, runner: Runner, graph_layout: Layout, *, is_replaced: bool = False) -> None:
+    def __init__(self, control: RunControl, graph_layout: Layout, *, is_replaced: bool = False) -> None:
         self._is_to_be_replaced = is_replaced
-        self._runner = runner
+        self._control = control
         self._changed: set[int] = set()
         self._is_scheduled = False
         self._sent_at = time.monotonic()
         self._last_timeline = "", 0.0
-        super().__init__(runner.root.spec, runner.state, graph_layout)
-        runner.watchers.append(self._note)
+        super().__init__(control.spec, control.state, graph_layout)
+        control.watch(self._note)
         graph_layout.result.add_done_callback(lambda _: self._on_loop(self._schedule))
 
     @property
@@ -39,9 +40,7 @@ class RunWidget(View):
         if type(event) is LapStart:
             self._changed.update(index[task_id] for task_id in event.reset if task_id in index)
         if task_id := getattr(event, "task_id", None):
-            self._changed.add(
-                index[task_id] if task_id in index else index[task_id.partition("/")[0].partition("[")[0]]
-            )
+            self._changed.add(index[task_id if task_id in index else StepId(task_id).root])
         elif type(event) in (RunStart, RunEnd):
             self._changed.update(range(len(index)))
         if type(event) is RunEnd:
@@ -51,7 +50,7 @@ class RunWidget(View):
 
     def _on_loop(self, function: Callable[..., object], *arguments: Any) -> None:
         if self._state.status is RunStatus.RUNNING:
-            self._runner.call_soon(function, *arguments)
+            self._control.call_soon(function, *arguments)
         else:
             function(*arguments)
 
@@ -62,7 +61,7 @@ class RunWidget(View):
             self._is_scheduled = True
             is_cheap = self.is_seen or len(self._spec.tasks) < _TASKS_A_SECOND_UNSEEN * _INTERVAL
             interval = _INTERVAL if is_cheap else min(len(self._spec.tasks) / _TASKS_A_SECOND_UNSEEN, 0.5)
-            self._runner.loop.call_later(self._sent_at + interval - time.monotonic(), self._send_frame)
+            self._control.call_later(self._sent_at + interval - time.monotonic(), self._send_frame)
 
     def _send_frame(self) -> None:
         self._is_scheduled = False
@@ -87,18 +86,18 @@ class RunWidget(View):
         self._on_loop(self._act_on, message)
 
     def _act_on(self, message: Mapping[str, Any]) -> None:
-        runner = self._runner
+        control = self._control
         match message if self._state.status is RunStatus.RUNNING else None:
             case {"do": "decide", "id": request_id}:
-                fault = decide(runner.gates.gateway, self._state.gates.get(request_id), message)
+                fault = decide(control.gateway, self._state.gates.get(request_id), message)
                 self._faults = {request_id: fault} if fault else {}
                 self._last_sent.pop("cards", None)
             case {"do": "cancel"}:
-                runner.stop("the run was cancelled")
+                control.stop("the run was cancelled")
             case {"do": "step", "task": task}:
-                runner.root.tell(runner.root.scheduler.step(task))
+                control.step(task)
             case {"do": "run_on"}:
-                runner.root.tell(runner.root.scheduler.stop_stepping())
+                control.stop_stepping()
             case _:
                 self._look_at(message)
         self._schedule()

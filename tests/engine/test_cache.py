@@ -5,7 +5,7 @@ from collections import deque
 import pytest
 
 from tagma_nb import resume
-from tagma_nb.api.run import in_memory
+from tagma_nb.api.session import session
 
 ONE = "tasks: [{id: f, python: f, cache: true}]"
 
@@ -178,7 +178,7 @@ def test_a_failure_is_not_cached_a_rerun_runs_and_a_resume_finds_the_object(run,
     first = run(text, f, g)
     assert first.rerun("f")["f"].note == "ran: a rerun of it was asked for"
     latest = run(text, f, g)
-    in_memory.clear()
+    session.runs.clear()
     again = resume(latest.id, tmp_path, namespace={"f": f, "g": g})
     assert (again["f"].reused, again["f"].value, again["g"].status) == (True, deque([1]), "failed")
 

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from tagma_nb.engine import hooks, listeners
+from tagma_nb.engine.run import hooks, listeners
 from tests.support.waiting import until
 
 
@@ -56,8 +56,11 @@ def test_stop_all_reacts_to_a_trigger(run, cause):
 
 def test_stop_all_does_not_wait_for_the_failure_hook_but_the_run_does(run, tmp_path):
     done = run(
-        "on_failure: stop_all\nhooks: {task_failure: sleep 1; echo hook >> log}\n"
-        "tasks:\n- {id: a, command: exit 1}\n- {id: b, command: sleep 0.7}\n- {id: c, command: echo c >> log, depends_on: b}"
+        "on_failure: stop_all\n"
+        # Each hook waits for the other, and `b` has one only once it has been cancelled.
+        "hooks: {task_failure: echo >> begun; until test $(wc -l < begun) = 2; do sleep 0.01; done; echo hook >> log}\n"
+        "tasks:\n- {id: a, command: until test -e b; do sleep 0.01; done; exit 1}\n- {id: b, command: touch b; sleep 600}\n"
+        "- {id: c, command: echo c >> log, depends_on: b}"
     )
     assert [task.status for task in done.tasks.values()] == ["failed", "cancelled", "skipped"]
     assert (tmp_path / "log").read_text() == "hook\nhook\n"
@@ -131,7 +134,7 @@ def test_a_check_may_stop_reading(run):
 
 
 def test_a_listener_that_raises_or_hangs_harms_nothing(load, monkeypatch):
-    monkeypatch.setattr(listeners, "PATIENCE", 0.2)
+    monkeypatch.setattr(listeners, "GRACE", 0.2)
     pipeline, heard = load("tasks: [{id: a, command: ls}]"), []
 
     async def main():

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tagma_nb.engine.outputs import last_json_object
-from tagma_nb.engine.rendering import as_text
+from tagma_nb.engine.values.outputs import last_json_object
+from tagma_nb.engine.values.rendering import as_text
 
 LEVELS = ["own", "output", "task", "input", "variable"]
 

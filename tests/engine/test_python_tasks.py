@@ -1,8 +1,8 @@
+import asyncio
 import gc
 import logging
 import sys
 import threading
-import time
 import weakref
 
 import pandas as pd
@@ -10,6 +10,9 @@ import pytest
 
 from tagma_nb import NoValue, load_pipeline
 from tagma_nb.engine.kinds import python
+from tagma_nb.engine.kinds.context import TaskContext
+from tagma_nb.engine.kinds.supervision import within
+from tagma_nb.plugins import TriggerTimeoutError
 
 
 def test_objects_pass_as_they_are_and_functions_run_off_the_loop(run):
@@ -79,18 +82,39 @@ def test_logging_set_up_earlier_goes_to_the_task_too(run, capsys):
     assert capsys.readouterr().err == "outside\n"
 
 
-def test_a_timed_out_thread_is_discarded_and_never_has_its_retry_beside_it(run):
-    at_work, most = [], []
+def test_a_timed_out_thread_is_discarded_and_never_has_its_retry_beside_it(run, monkeypatch):
+    retry_is_waiting, calls = threading.Event(), []
+    wait = python.FunctionCaller._wait_for_abandoned_thread
+
+    async def note_and_wait(self, context):
+        retry_is_waiting.set()
+        await wait(self, context)
 
     def slow(attempt):
-        at_work.append(attempt)
-        most.append(len(at_work))
-        time.sleep(1 if attempt == 1 else 0)
-        at_work.remove(attempt)
+        calls.append(f"begin {attempt}")
+        retry_is_waiting.wait()
+        calls.append(f"end {attempt}")
         return attempt
 
-    task = run("tasks: [{id: a, python: slow, timeout: 400ms, retry: {max_attempts: 2}}]", slow)["a"]
-    assert (task.value, most) == (2, [1, 1]) and "cannot be killed" in task.history[0].reason
+    monkeypatch.setattr(python.FunctionCaller, "_wait_for_abandoned_thread", note_and_wait)
+    monkeypatch.setattr(TaskContext, "on_the_clock", first_attempt_times_out_once(lambda: calls))
+    task = run("tasks: [{id: a, python: slow, timeout: 1h, retry: {max_attempts: 2}}]", slow)["a"]
+    assert (task.value, calls) == (2, ["begin 1", "end 1", "begin 2", "end 2"])
+    assert task.history[0].status == "timeout" and "cannot be killed" in task.history[0].reason
+
+
+def first_attempt_times_out_once(has_begun):
+    """A stand-in for the task's clock, which runs out at an event and not at a time."""
+
+    async def on_the_clock(context, work):
+        if context.host.number > 1:
+            return await work
+        running = asyncio.ensure_future(work)
+        while not has_begun():
+            await asyncio.sleep(0.001)
+        return await within(0.001, running, TriggerTimeoutError)
+
+    return on_the_clock
 
 
 def test_a_thread_that_never_ends_does_not_hang_its_retry(run, monkeypatch):

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from tagma_nb.engine import instructions as do
-from tagma_nb.engine.scheduler import Scheduler
-from tagma_nb.engine.status import AbortReason, Status
+from tagma_nb.engine.model.status import AbortReason, Status
+from tagma_nb.engine.schedule import instructions as do
+from tagma_nb.engine.schedule.scheduler import Scheduler
 from tagma_nb.spec.load import load_spec
 
 
@@ -105,21 +105,21 @@ class Model:
             return scheduler.released(work.task, item)
         self.running.discard((work.task, item))
         if self.is_cancelled:
-            return scheduler.ended(work.task, item, do.Ending(Status.CANCELLED))
+            return scheduler.ended(work.task, item, do.Outcome(Status.CANCELLED))
         if type(work) is do.BackOff:
-            return scheduler.rested(work.task, item, attempt)
+            return scheduler.backed_off(work.task, item, attempt)
         if type(work) is do.AskForLap:
-            granted = work.ending._replace(lap_granted=True)
-            return scheduler.ended(work.task, None, granted if chance.random() < 0.3 else do.Ending(Status.FAILED))
+            granted = work.outcome._replace(lap_granted=True)
+            return scheduler.ended(work.task, None, granted if chance.random() < 0.3 else do.Outcome(Status.FAILED))
         if type(work) is do.Admit:
             if chance.random() < 0.15:
-                return scheduler.ended(work.task, None, do.Ending(chance.choice([Status.SKIPPED, Status.BLOCKED])))
+                return scheduler.ended(work.task, None, do.Outcome(chance.choice([Status.SKIPPED, Status.BLOCKED])))
             return scheduler.admitted(work.task, chance.randint(0, 3) if task.config.for_each else None)
         status = chance.choice([Status.SUCCESS] * 5 + [Status.FAILED])
         after = "success" if status is Status.SUCCESS else "failure"
-        ways = [index for index, (_, way) in enumerate(task.ways_back) if way.after == after and chance.random() < 0.7]
+        ways = [index for index, (_, way) in enumerate(task.back_edges) if way.after == after and chance.random() < 0.7]
         route = frozenset(each for each in task.dependents if chance.random() < 0.6) if task.config.route else None
-        return scheduler.ended(work.task, item, do.Ending(status, attempt, ways[0] if ways else None, route))
+        return scheduler.ended(work.task, item, do.Outcome(status, attempt, ways[0] if ways else None, route))
 
 
 @pytest.mark.parametrize("batch", range(4))
@@ -142,7 +142,7 @@ def test_stop_all_acts_before_the_failure_hook_has_ended():
     tasks = [{"id": "a", "command": "x"}, {"id": "b", "command": "x"}]
     scheduler = Scheduler(load_spec({"tasks": tasks, "on_failure": "stop_all", "max_concurrency": 1}, Path(), None))
     assert scheduler.begin() == [do.Start(0, None, 1)]
-    followed = scheduler.ended(0, None, do.Ending(Status.FAILED, 1))
+    followed = scheduler.ended(0, None, do.Outcome(Status.FAILED, 1))
     assert [type(each) for each in followed] == [do.Settle, do.Cancel, do.Settle]
     assert scheduler.released(1, None) == []
     assert scheduler.released(0, None) == [do.Finish()]
@@ -152,5 +152,5 @@ def test_backoff_doubles():
     retry = {"max_attempts": 4, "backoff": "1s"}
     scheduler = Scheduler(load_spec({"tasks": [{"id": "a", "command": "x", "retry": retry}]}, Path(), None))
     scheduler.begin()
-    waits = [scheduler.ended(0, None, do.Ending(Status.FAILED, attempt))[0].seconds for attempt in (1, 2, 3)]
+    waits = [scheduler.ended(0, None, do.Outcome(Status.FAILED, attempt))[0].seconds for attempt in (1, 2, 3)]
     assert waits == [1, 2, 4]

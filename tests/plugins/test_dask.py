@@ -12,7 +12,8 @@ import numpy
 import pytest
 
 from tagma_nb import resume
-from tagma_nb.api.run import in_memory
+from tagma_nb.api.session import session
+from tagma_nb.engine.kinds.context import TaskContext
 from tests.support.waiting import FAMILY, FAMILY_SIZE, is_alive, pids_in, until
 
 FUNCTIONS = """
@@ -84,7 +85,7 @@ def test_large_values_stay_there_until_something_here_needs_them(start, names):
     run._repr_mimebundle_()
     assert run.to_dict()["tasks"]["main.big"]["value"] == "<ndarray of 8 MB, on the workers>"
     again = run.rerun("total")
-    assert (again["total"].value, again["big"].reused, run["big"].is_elsewhere, run["each"].is_elsewhere) == (
+    assert (again["total"].value, again["big"].reused, run["big"].is_remote, run["each"].is_remote) == (
         1e6,
         True,
         True,
@@ -101,7 +102,7 @@ def test_the_journal_works_as_it_does_locally(start, names, tmp_path):
     first = start(
         "[{id: big, python: big}, {id: total, python: total, depends_on: big}, {id: c, command: 'test -e ok && echo {{inputs.total}}', depends_on: total}]"
     ).wait()
-    in_memory.clear()
+    session.runs.clear()
     (tmp_path / "ok").touch()
     assert (resume(first.id, tmp_path, namespace=names)["c"].value, (tmp_path / "made").read_text()) == (
         "1000000.0",
@@ -128,8 +129,22 @@ def test_each_failure_says_why(start, names, task, said):
     assert said in start(f"[{{id: a, {task}}}]").wait()["a"].reason
 
 
-def test_a_wait_in_dasks_queue_is_not_on_the_clock(start):
-    assert start("[{id: a, command: sleep 0.5, for_each: range(20), timeout: 4s}]").wait().success
+def test_a_wait_in_dasks_queue_is_not_on_the_clock(start, client, tmp_path, monkeypatch):
+    on_the_clock, clocked = TaskContext.on_the_clock, []
+
+    async def noting(context, work):
+        clocked.append(context.task_id)
+        return await on_the_clock(context, work)
+
+    monkeypatch.setattr(TaskContext, "on_the_clock", noting)
+    threads = sum(client.nthreads().values())
+    run = start(
+        f"[{{id: a, command: until test -e go; do sleep 0.01; done, for_each: range({threads + 2}), timeout: 1h}}]"
+    )
+    until(lambda: sum("main.a" in str(key) for key in list(client.futures)) == threads + 2 and len(clocked) >= threads)
+    assert len(clocked) == threads
+    (tmp_path / "go").touch()
+    assert run.wait().success and len(clocked) == threads + 2
 
 
 def test_output_is_live_and_cancel_ends_the_whole_tree(start, client, tmp_path):

@@ -108,7 +108,7 @@ def test_a_triggers_error_gives_its_status_and_reason(run, error, status):
 )
 @pytest.mark.parametrize("fault", ["blocks", "ignores cancelling", "exits"])
 def test_a_plugin_that_misbehaves_fails_only_its_task(run, use, fault, monkeypatch):
-    monkeypatch.setattr("tagma_nb.engine.job.Job.patience", lambda job: 0.05)
+    monkeypatch.setattr("tagma_nb.engine.kinds.resources.RunResources.grace", lambda resources: 0.05)
     release = threading.Event()
 
     async def stubborn(*arguments):

@@ -8,7 +8,7 @@ from collections import namedtuple
 import psutil
 import pytest
 
-from tagma_nb.engine import runner
+from tagma_nb.engine.run import disk_guard
 from tests.support.waiting import FAMILY, FAMILY_SIZE, is_alive, pids_in, until
 
 
@@ -66,8 +66,8 @@ def test_a_huge_line_stays_on_disk_and_is_whole_when_asked_for(run):
 
 
 def test_endless_output_is_stopped_before_the_disk_is_full(run, monkeypatch):
-    monkeypatch.setattr(runner, "_DISK_RESERVE", 4_000_000)
-    monkeypatch.setattr(runner.shutil, "disk_usage", lambda path: namedtuple("Usage", "free")(1000))
+    monkeypatch.setattr(disk_guard, "_RESERVE", 4_000_000)
+    monkeypatch.setattr(disk_guard.shutil, "disk_usage", lambda path: namedtuple("Usage", "free")(1000))
     assert "fill the disk" in run(one("while :; do yes | head -c 500000; sleep 0.02; done")).reason
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tagma_nb.engine.commands import to_argv
+from tagma_nb.engine.values.commands import to_argv
 from tagma_nb.spec.fields import CommandForms
 
 PLACES = [

@@ -8,8 +8,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from tagma_nb import Memory, PipelineError, TagmaError, inbox, load_pipeline, open_run, resume, runs
-from tagma_nb.api.launch import Setting, prepare
+from tagma_nb import Memory, PipelineError, Run, TagmaError, inbox, load_pipeline, open_run, resume, runs
+from tagma_nb.api.session import session
+from tagma_nb.engine.plan.options import LaunchMode
 from tagma_nb.evals import open_eval
 from tagma_nb.store import database
 from tests.support.waiting import until
@@ -155,9 +156,13 @@ def test_on_a_network_file_system_it_does_without_wal(run, tmp_path, monkeypatch
 
 
 def test_pruning_spares_live_and_suspended_runs(run, load, tmp_path, monkeypatch):
-    monkeypatch.setattr("tagma_nb.engine.runner.MOST_RUNS", 4)
-    suspended = prepare(load("tasks: [{id: a, command: echo, trigger: manual}]").spec, {}, {}, Setting(attended=False))
-    suspended.runner.start()
+    monkeypatch.setattr("tagma_nb.engine.run.runner.MOST_RUNS", 4)
+    suspended = Run.of(
+        session.launch(
+            load("tasks: [{id: a, command: echo, trigger: manual}]").spec, {}, {}, LaunchMode(attended=False)
+        )
+    )
+    suspended.control.start()
     suspended.wait()
     live = load("tasks: [{id: a, command: sleep 600}]").start(background=True)
     latest = [run(HELLO, max_log_runs=2).id for _ in range(8)][-2:]

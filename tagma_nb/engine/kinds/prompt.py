@@ -1,81 +1,88 @@
-"""A `prompt` task: putting the prompt together, and handing it to the driver."""
+"""A `prompt` task: putting the prompt together, and sending it to the driver."""
 
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from ...plugins import Prompt, TaskError, Usage
 from ...spec.bindings import Binding
 from ...spec.names import Origin
 from ...store.memories import Memory
-from ..equipment import MEMORY_SERVER
-from ..events import Conversation
-from ..feedback import account_of_failure
-from ..job import Job
-from ..rendering import NotText, as_json, as_text, is_table
+from ..model.events import Conversation
+from ..plan.agent_resources import MEMORY_SERVER
+from ..values.feedback import failure_report
+from ..values.rendering import NotText, as_json, as_text, is_table
+from ..values.scope import filled_text
+from .context import TaskContext
+from .host import Host
 
 _LONGEST_REPEATED = 200
+"""A longer input that a placeholder has put into the prompt is not listed again."""
 _LONGEST_MEMORY = 200_000
 
 
-async def prepare(job: Job) -> tuple[str, Conversation | None]:
-    """The whole prompt, and the conversation to fork. This is done before the task's own clock starts."""
-    job.prepared = job.prepared or await _prepare(job)
-    return job.prepared
+class PreparedPrompt(NamedTuple):
+    text: str
+    conversation: Conversation | None
+    """The session to fork, if the prompt continues one."""
 
 
-async def _prepare(job: Job) -> tuple[str, Conversation | None]:
-    task = job.task
-    prompt = Prompt(job.resolved_text())
-    if inputs := "\n".join(_input_lines(job)):
+async def run_prompt(context: TaskContext, prepared: PreparedPrompt | None = None) -> None:
+    result, driver, request = context.result, context.plan.driver, context.plan.request
+    assert driver and request
+    result.detail, earlier = prepared or await prepare_prompt(context)
+    request = replace(request, prompt=result.detail)
+    if earlier:
+        request = replace(request, session_id=earlier.session_id, spent=earlier.spent)
+    reply = await context.on_the_clock(context.call_driver(driver, request))
+    result.held = result.normalized_output = reply.text
+    spent = request.spent + (result.usage or Usage())
+    result.conversation = Conversation(driver.name, str(context.cwd), reply.session_id, spent)
+    result.exit_code = 0
+
+
+async def prepare_prompt(context: TaskContext) -> PreparedPrompt:
+    """This is not covered by the task's `timeout`."""
+    task, driver, text = context.task, context.plan.driver, await _with_context(context)
+    assert driver
+    source = None if task.continues is None else context.scope.pipeline.states[task.continues]
+    earlier = source.update.conversation if source else context.host.feedback.conversations.get(context.task_id)
+    if earlier and earlier.session_id and (earlier.driver, earlier.folder) == (driver.name, str(context.cwd)):
+        return PreparedPrompt(text, earlier)
+    if source is None or task.continues is None:
+        return PreparedPrompt(text, None)
+    previous = _as_text(context.scope.follow(Origin("value", task=task.continues)), source.id)
+    return PreparedPrompt(f"[Previous Output]\n{previous}\n\n[Current Task]\n{text}" if previous else text, None)
+
+
+async def _with_context(context: TaskContext) -> str:
+    task = context.task
+    prompt = Prompt(filled_text(task, context.scope.text))
+    if inputs := "\n".join(_input_lines(context)):
         prompt = prompt.with_block("Inputs", inputs)
     if wanted := _output_format(task.outputs):
         prompt = prompt.with_block("Output Format", wanted)
-    for skill in job.plan.skills:
+    for skill in context.plan.skills:
         prompt = prompt.with_block(f"Skill: {skill.parent.name}, in {skill.parent}", skill.read_text("utf-8-sig"))
     for memory in task.settings.memories or ():
-        prompt = prompt.with_block(f"Memory: {memory}", await job.off_loop(_recollection, job, memory))
-    for middleware in job.plan.middlewares:
-        prompt = await job.use(middleware, prompt)
+        prompt = prompt.with_block(f"Memory: {memory}", await context.in_thread(_memory_text, context, memory))
+    for middleware in context.plan.middlewares:
+        prompt = await context.call_with_limit(middleware, prompt)
         if not isinstance(prompt, Prompt):
             raise TaskError(
                 f"the middleware `{middleware.name}` must return a Prompt, such as `prompt.with_block(...)`"
             )
-    for label, feedback in _feedback(job):
+    for label, feedback in _feedback(context.host):
         prompt = prompt.with_block(label, feedback)
-    text = str(prompt)
-    if task.settings.agent_profile:
-        text = f"[Role]\n{task.settings.agent_profile}\n\n[Task]\n{text}"
-    source = None if task.continues is None else job.execution.states[task.continues]
-    earlier = source.update.conversation if source else job.execution.conversations.get(job.task_id)
-    assert job.plan.driver
-    if earlier and earlier.session_id and (earlier.driver, earlier.folder) == (job.plan.driver.name, str(job.cwd)):
-        return text, earlier
-    if source is None or task.continues is None:
-        return text, None
-    handed_on = _as_text(job.scope.follow(Origin("value", task=task.continues)), source.id)
-    return f"[Previous Output]\n{handed_on}\n\n[Current Task]\n{text}" if handed_on else text, None
+    profile = task.settings.agent_profile
+    return f"[Role]\n{profile}\n\n[Task]\n{prompt}" if profile else str(prompt)
 
 
-async def run_prompt(job: Job) -> None:
-    result, driver, request = job.result, job.plan.driver, job.plan.request
-    assert driver and request
-    result.detail, earlier = await prepare(job)
-    request = replace(request, prompt=result.detail, call=job.count_call())
-    if earlier:
-        request = replace(request, session_id=earlier.session_id, spent=earlier.spent)
-    reply = await job.on_the_clock(job.call_driver(driver, request))
-    result.held = result.normalized_output = reply.text
-    result.conversation = Conversation(
-        driver.name, str(job.cwd), reply.session_id, request.spent + (result.usage or Usage())
-    )
-    result.exit_code = 0
-
-
-def _recollection(job: Job, memory_id: str) -> str:
-    if job.plan.request and MEMORY_SERVER in job.plan.request.mcp:
+def _memory_text(context: TaskContext, memory_id: str) -> str:
+    if context.plan.request and MEMORY_SERVER in context.plan.request.mcp:
         return f"It outlives this task. Use the `{MEMORY_SERVER}` tools on it, starting with `read_cover`."
-    memory = Memory(memory_id, job.workdir)
+    memory = Memory(memory_id, context.workdir)
     text = "\n\n".join([memory.cover, *(f"## {key}\n{card}" for key, card in memory.cards().items())]).strip()
     if len(text) > _LONGEST_MEMORY:
         raise TaskError(
@@ -85,22 +92,22 @@ def _recollection(job: Job, memory_id: str) -> str:
     return text or "It is empty."
 
 
-def _input_lines(job: Job) -> Iterator[str]:
+def _input_lines(context: TaskContext) -> Iterator[str]:
     """The task's own inputs, and the outputs of the commands just before it."""
     offered: dict[str, tuple[Binding, object]] = {}
-    own = job.task.config.inputs or {}
-    aliased = set(job.plan.sources.values())
-    for index in job.task.dependencies:
-        before = job.execution.spec.tasks[index]
+    own = context.task.config.inputs or {}
+    aliased = set(context.plan.sources.values())
+    for index in context.task.dependencies:
+        before = context.scope.pipeline.spec.tasks[index]
         for name, binding in before.outputs.items() if before.kind == "command" else ():
             if (origin := Origin("output", name, index)) not in aliased:
-                offered[name] = binding, job.scope.follow(origin)
-    offered |= {name: (binding, job.scope.own_input(name)) for name, binding in own.items()}
-    placed = job.task.config.prompt.names if job.task.config.prompt else ()
+                offered[name] = binding, context.scope.follow(origin)
+    offered |= {name: (binding, context.scope.own_input(name)) for name, binding in own.items()}
+    in_text = context.task.config.prompt.names if context.task.config.prompt else ()
     for name, (binding, value) in offered.items():
         if value is not None:
             text = _as_text(value, name)
-            if name not in placed or len(text) <= _LONGEST_REPEATED:
+            if name not in in_text or len(text) <= _LONGEST_REPEATED:
                 note = f"  # {binding.description}" if binding.description else ""
                 yield f"{name}:{note}\n{text}" if is_table(value) else f"{name}: {as_json(value)}{note}"
 
@@ -120,13 +127,14 @@ def _output_format(outputs: Mapping[str, Binding]) -> str:
     )
 
 
-def _feedback(job: Job) -> Iterator[tuple[str, str]]:
-    if job.execution.failure_to_repair:
-        yield "Previous attempt failure", job.execution.failure_to_repair
-    if job.task.loop == job.task.index and (sent := job.execution.sent_back.get(job.task.index)):
-        yield from sent.feedback()
-    if job.attempt > 1 and job.state.earlier:
-        yield "Previous attempt failure", account_of_failure(job.state.earlier[-1])
+def _feedback(host: Host) -> Iterator[tuple[str, str]]:
+    feedback, task = host.feedback, host.task
+    if feedback.failure:
+        yield "Previous attempt failure", feedback.failure
+    if task.loop == task.index and task.index in feedback.laps:
+        yield from feedback.laps[task.index].blocks()
+    if host.number > 1 and host.state.earlier:
+        yield "Previous attempt failure", failure_report(host.state.earlier[-1])
 
 
 def _as_text(value: object, name: str) -> str:

@@ -1,40 +1,39 @@
 """A `uses` task, which runs another pipeline inside this run."""
 
 from ...plugins import TaskError, TriggerBlockedError, TriggerTimeoutError
-from ..elsewhere import fetch
-from ..events import TaskExpand
-from ..feedback import account_of_failure
-from ..job import Job
-from ..status import AbortReason, Status
+from ..model.status import AbortReason, Status
+from ..values.feedback import Feedback, failure_report
+from ..values.remote import fetch_results
+from .context import TaskContext
+from .host import Host
 
 
-async def run_uses(job: Job) -> None:
-    plan = job.plan.child
+async def run_uses(context: TaskContext) -> None:
+    plan = context.plan.child
     assert plan
-    given = {name: job.scope.own_input(name) for name in job.task.config.inputs or ()}
     try:
-        outside = plan.outside_values(given)
+        outside = plan.outside_values(context.scope.own_inputs())
     except ValueError as error:
-        raise TaskError(f"in `{job.task.config.uses}`, {error}") from None
-    job.runner.emit(
-        TaskExpand(job.run_id, job.task_id, tasks=tuple(f"{job.task_id}/{task.id}" for task in plan.spec.tasks))
-    )
-    child = job.execution.inner(plan, outside, job)
-    if job.attempt > 1 and job.state.earlier:
-        before = job.state.earlier[-1]
-        child.failure_to_repair = account_of_failure(before)
-        child.conversations = {part.id: part.update.conversation for part in before.walk() if part.update.conversation}
-    ending = await job.on_the_clock(child.run())
-    failure = child.first_failure()
-    if all(state.status is Status.WAITING for state in child.states):
-        raise TriggerBlockedError(ending.reason or "")
-    if ending.reason and not (failure and ending.abort_reason is AbortReason.STOP_ALL):
-        raise (TriggerTimeoutError if ending.abort_reason is AbortReason.TIMEOUT else TaskError)(ending.reason)
+        raise TaskError(f"in `{context.task.config.uses}`, {error}") from None
+    end, states, failure = await context.on_the_clock(context.host.run_pipeline(plan, outside, _feedback(context.host)))
+    if all(state.status is Status.WAITING for state in states):  # Its `pipeline_start` hook refused.
+        raise TriggerBlockedError(end.reason or "")
+    if end.reason and not (failure and end.abort_reason is AbortReason.STOP_ALL):
+        raise (TriggerTimeoutError if end.abort_reason is AbortReason.TIMEOUT else TaskError)(end.reason)
     if failure:
         kind = TriggerBlockedError if failure.status is Status.BLOCKED else TaskError
-        raise kind(f"its task {failure.account}", failure.exit_code)
-    await fetch(state.result for state in child.states)
-    job.result.held = {
-        plan.spec.short_id(task): state.value if state.status is Status.SUCCESS else None
-        for task, state in zip(plan.spec.tasks, child.states, strict=True)
+        raise kind(f"its task {failure.explanation}", failure.exit_code)
+    await fetch_results(state.result for state in states)
+    context.result.held = {
+        plan.spec.ref_of(task): state.value if state.status is Status.SUCCESS else None
+        for task, state in zip(plan.spec.tasks, states, strict=True)
     }
+
+
+def _feedback(host: Host) -> Feedback:
+    """On a retry, the prompts inside are told what failed, and continue their conversations."""
+    if host.number == 1 or not host.state.earlier:
+        return Feedback()
+    before = host.state.earlier[-1]
+    conversations = {part.id: part.update.conversation for part in before.walk() if part.update.conversation}
+    return Feedback(failure_report(before), conversations)

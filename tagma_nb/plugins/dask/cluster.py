@@ -14,7 +14,7 @@ import dask
 import distributed
 from dask.system import CPU_COUNT
 
-from ...process import Family, child_environment, in_thread, wait_out
+from ...process import ProcessGroup, child_environment, in_thread, wait_out
 from ...store.streams import tail_lines
 from .. import TaskError
 from .security import Security
@@ -32,14 +32,14 @@ async def local_cluster() -> AsyncIterator[distributed.Client]:
         starting = in_thread(_start_scheduler)
         stack.push_async_callback(lambda: wait_out(asyncio.ensure_future(_stop_scheduler(starting))))
         cluster, client = await asyncio.shield(starting)
-        family, log = Family(), folder / "workers.log"
-        family.grace = 0.5
-        stack.push_async_callback(family.close, sweep=True)
+        processes, log = ProcessGroup(), folder / "workers.log"
+        processes.grace = 0.5
+        stack.push_async_callback(processes.close, sweep=True)
         env = child_environment() | {"PYTHONPATH": os.pathsep.join(sys.path)}
         (folder / "security").write_bytes(pickle.dumps(cluster.security))
         argv = [sys.executable, "-m", f"{__package__}.workers", cluster.scheduler_address, str(folder)]
         workers = asyncio.create_task(
-            family.run(argv, cwd=os.getcwd(), env=env, stdin=None, stdout=str(log), stderr=str(log))
+            processes.run(argv, cwd=os.getcwd(), env=env, stdin=None, stdout=str(log), stderr=str(log))
         )
         stack.push_async_callback(_end, workers)
         deadline = asyncio.get_running_loop().time() + _PATIENCE

@@ -21,7 +21,7 @@ import distributed
 from dask.sizeof import sizeof
 from distributed.utils import thread_state  # type: ignore[attr-defined]
 
-from ...process import Family, StartError, capture, child_environment, figures
+from ...process import ProcessGroup, StartError, capture, child_environment, figures
 from ...process.tracebacks import users_traceback
 from .. import Call, Program
 from ..modules import import_from
@@ -45,7 +45,7 @@ class Order:
 
 
 @dataclass
-class Report:
+class TaskReport:
     value: bytes | None = None
     """Pickled, unless it is large."""
     description: str = ""
@@ -56,7 +56,7 @@ class Report:
 
 class News(NamedTuple):
     output: list[bytes]
-    report: Report | None
+    report: TaskReport | None
     """Given once the task has ended and all its output has been."""
 
 
@@ -67,7 +67,7 @@ class Repeated(Exception):
 class _Session:
     def __init__(self) -> None:
         self.folder = tempfile.TemporaryDirectory(prefix="tagma-output-", ignore_cleanup_errors=True)
-        self.family = Family()
+        self.processes = ProcessGroup()
         self.tasks: dict[str, _Task] = {}
         self.cancelled: set[str] = set()
         self.heard_at = time.monotonic()
@@ -84,7 +84,7 @@ class _Task:
         self.paths = [Path(session.folder.name, f"{token}.{name}") for name in STREAMS]
         for path in self.paths:
             path.touch()
-        self.report, self.has_ended = Report(), False
+        self.report, self.has_ended = TaskReport(), False
 
     @property
     def is_unwanted(self) -> bool:
@@ -141,7 +141,7 @@ def poll(
 async def forget(name: str, dask_worker: Any) -> None:
     if session := _sessions.pop((dask_worker.address, name), None):
         session.cancelled |= session.tasks.keys()
-        await session.family.close(sweep=False)
+        await session.processes.close(sweep=False)
         session.undo.close()
         session.folder.cleanup()
         for variable in session.variables:
@@ -184,11 +184,13 @@ async def _run(program: Program, task: _Task) -> None:
     env = {**child_environment(), **program.env}
     stdout, stderr = map(str, task.paths)
     running = asyncio.create_task(
-        task.session.family.run(program.argv, cwd=str(program.cwd), env=env, stdin=None, stdout=stdout, stderr=stderr)
+        task.session.processes.run(
+            program.argv, cwd=str(program.cwd), env=env, stdin=None, stdout=stdout, stderr=stderr
+        )
     )
     while not (await asyncio.wait([running], timeout=0.02))[0]:
         if task.is_unwanted and not running.cancelling():
-            task.session.family.grace = 1
+            task.session.processes.grace = 1
             running.cancel()
     task.report.exit_code = None if running.cancelled() else running.result()
 

@@ -24,18 +24,18 @@ from .cluster import local_cluster
 _Future: TypeAlias = "distributed.Future[Any]"
 _POLL_SECONDS = 0.1
 _CANCEL_PATIENCE = 10
-_VALUE_LOST = "a value that is needed was lost with its Dask worker. A resume works it out again"
+_VALUE_LOST = "a value that is needed was lost with its Dask worker. A resume recomputes it"
 _LOST = "its Dask worker was lost, so it may have run in part. It is repeated only by `retry`"
 
 
 @contextlib.asynccontextmanager
-async def open_session(context: Context) -> AsyncIterator["Session"]:
+async def open_session(context: Context) -> AsyncIterator["ClusterSession"]:
     async with contextlib.AsyncExitStack() as stack:
         try:
             client, is_ours = distributed.default_client(), False
         except ValueError:
             client, is_ours = await stack.enter_async_context(local_cluster()), True
-        session = Session(client)
+        session = ClusterSession(client)
         polling = asyncio.create_task(session.keep_polling())
         try:
             yield session
@@ -50,16 +50,15 @@ class _Followed:
     def __init__(self, context: Context) -> None:
         loop = asyncio.get_running_loop()
         self.context = context
-        self.family = (
-            context.task_id.removesuffix("]").rpartition("[")[0] if context.task_id.endswith("]") else context.task_id
-        )
+        self.large_arguments: set[int] = set()
+        """The ids of the objects that were scattered for it."""
         self.token = f"{context.task_id}-{uuid.uuid4().hex}".replace("/", "~")[-120:]
         self.future: distributed.Future[Any] | None = None
         self.worker: str | None = None
         self.offsets = [0, 0]
         self.decoders = [codecs.getincrementaldecoder("utf-8")("replace") for _ in remote.STREAMS]
         self.begun: asyncio.Future[None] = loop.create_future()
-        self.ended: asyncio.Future[remote.Report] = loop.create_future()
+        self.ended: asyncio.Future[remote.TaskReport] = loop.create_future()
 
     def take(self, worker: str, news: remote.News) -> None:
         self.worker = worker
@@ -72,10 +71,10 @@ class _Followed:
 
     def fail(self, why: str) -> None:
         settle(self.begun, None)
-        settle(self.ended, remote.Report(failure=why))
+        settle(self.ended, remote.TaskReport(failure=why))
 
 
-class Session:
+class ClusterSession:
     def __init__(self, client: distributed.Client) -> None:
         self._client = client
         self._name = uuid.uuid4().hex
@@ -85,7 +84,7 @@ class Session:
         self._tokens: set[str] = set()
         self._wake = asyncio.Event()
         self._left_there: weakref.WeakSet[Elsewhere] = weakref.WeakSet()
-        self._scattered: dict[tuple[str, int], tuple[Any, _Future]] = {}
+        self._scattered: dict[int, tuple[Any, _Future]] = {}
         self._sending = asyncio.Lock()
 
     async def execute(self, work: Call | Program, resources: Mapping[str, float], context: Context) -> Any:
@@ -103,10 +102,9 @@ class Session:
         finally:
             del self._followed[task.token]
             self._done.add(task.token)
-            if all(
-                other.family != task.family for other in self._followed.values()
-            ):  # A later lap may alter the value.
-                self._scattered = {key: held for key, held in list(self._scattered.items()) if key[0] != task.family}
+            # A later task or lap may alter an object, so its copy lasts only while some task uses it.
+            in_use = {key for other in self._followed.values() for key in list(other.large_arguments)}
+            self._scattered = {key: held for key, held in list(self._scattered.items()) if key in in_use}
         for bundle in report.displays:
             context.display(bundle)
         if report.failure:
@@ -172,7 +170,7 @@ class Session:
     ) -> None:
         if resources:
             self._check_resources(resources)
-        packed, futures = self._pack(work, task.family)
+        packed, futures = self._pack(work, task)
         module = getattr(work.function, "__module__", None) if isinstance(work, Call) else None
         order = remote.Order(
             self._name, task.token, str(task.context.workdir), None if module == "__main__" else module, packed
@@ -190,11 +188,13 @@ class Session:
         if offers and not any(all(offer.get(name, 0) >= amount for name, amount in wanted.items()) for offer in offers):
             raise TaskError(f"no Dask worker has the resources {dict(wanted)}. Start one with `--resources`")
 
-    def _pack(self, work: Call | Program, task_id: str) -> tuple[bytes, list[_Future]]:
+    def _pack(self, work: Call | Program, task: _Followed) -> tuple[bytes, list[_Future]]:
         """What is on the cluster already, or is large, goes as a future."""
         client, futures = self._client, list[Any]()
         given = [*work.arguments, *work.keywords.values()] if isinstance(work, Call) else []
-        large = {id(each) for each in given if not isinstance(each, Elsewhere) and sizeof(each) >= remote.LARGE}
+        task.large_arguments = large = {
+            id(each) for each in given if not isinstance(each, Elsewhere) and sizeof(each) >= remote.LARGE
+        }
 
         def reference(value: Any) -> Any:
             if isinstance(value, Elsewhere):
@@ -202,7 +202,7 @@ class Session:
                 if not (isinstance(handle, distributed.Future) and handle.client is client):
                     return [handle if isinstance(handle, list) else value.fetch()]
             elif id(value) in large:
-                handle = self._scatter(value, task_id)
+                handle = self._scatter(value)
             else:
                 return None
             futures.append(handle)
@@ -222,15 +222,15 @@ class Session:
             ) from None
         return packed.getvalue(), futures
 
-    def _scatter(self, value: Any, task_id: str) -> _Future:
+    def _scatter(self, value: Any) -> _Future:
         """Once for all the items of a task."""
-        key = task_id, id(value)
+        key = id(value)
         held = self._scattered.get(key)
         if held is None or held[1].status != "finished":
             held = self._scattered[key] = value, self._client.scatter([value], hash=False)[0]
         return held[1]
 
-    def _value(self, task: _Followed, report: remote.Report) -> Any:
+    def _value(self, task: _Followed, report: remote.TaskReport) -> Any:
         if report.value is not None:
             return pickle.loads(report.value)
         self._tokens.discard(task.token)  # Or Dask would make a lost value again unseen, and perhaps differently.

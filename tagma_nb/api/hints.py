@@ -1,0 +1,69 @@
+"""The commands that take a run further, as its user would type them."""
+
+import os
+import shlex
+from pathlib import Path
+
+from ..approvals import ApprovalRequest
+from ..engine.model.descriptions import approve_arguments
+from ..engine.model.state import RunState
+from ..engine.model.status import RunStatus, Status
+from ..engine.model.step_id import StepId
+from ..process.capture import ipython
+from ..spec.resolved import Spec
+
+_MOST_GATES = 10
+
+
+def command_line(workdir: Path, *words: str, in_terminal: bool = False) -> str:
+    """In a notebook it is the magic, unless it is meant to be typed `in_terminal`."""
+    here = Path(os.getcwd()).resolve()
+    if workdir != here:
+        words += ("--workdir", str(workdir.relative_to(here) if workdir.is_relative_to(here) else workdir))
+    program = "%tagma" if ipython() and not in_terminal else "tagma"
+    return f"`{program} {shlex.join(words)}`"
+
+
+def without_buttons(spec: Spec, state: RunState) -> list[str]:
+    """How to steer a live run from a page that shows no widgets."""
+    if state.ready:
+        return ["No Next button? Interrupt, and run the cell with `--background` too; then call the run's `step()`."]
+    lines = []
+    for request in list(state.gates.values())[:_MOST_GATES]:
+        answer = command_line(spec.workdir, *approve_arguments(request), in_terminal=True)
+        lines.append(f"{request.message[:300]} No buttons? In a terminal in this folder: {answer}.")
+    by_code = (
+        "Or interrupt, and run the cell with `--approve TASK`; or with `--background`, and call the run's `approve`."
+    )
+    return [*lines, by_code] if lines else []
+
+
+def next_steps(spec: Spec, state: RunState, *, in_cell: bool) -> list[str]:
+    """What to do about a run that has not succeeded."""
+    if state.status in (RunStatus.RUNNING, RunStatus.SUCCESS):
+        return []
+    resume = command_line(spec.workdir, "resume", state.run_id)
+    if state.status is RunStatus.SUSPENDED:
+        requests = list(state.gates.values())[:_MOST_GATES]
+        return [*(_how_to_answer(spec.workdir, request) for request in requests), f"Then {resume} carries on."]
+    if state.status is not RunStatus.FAILED or not state.failures:
+        return [f"{resume} carries on from here."]
+    failed = next(iter(state.failures.values()))
+    task, lead = spec.find(failed.id), "After a fix,"
+    if failed.parts:  # A rerun would redo the parts that succeeded.
+        how, option = resume, "--resume"
+    else:
+        if failed.status is Status.BLOCKED and task.config.trigger and len(task.dependencies) == 1:
+            task, lead = spec.tasks[task.dependencies[0]], f"{resume} asks again. To redo what led up to it,"
+        ref = spec.ref_of(task)
+        how, option = command_line(spec.workdir, "rerun", ref, "--run", state.run_id), f"--rerun {ref}"
+    hint = f"{lead} {how} goes on from there, and keeps the rest."
+    return [f"{hint} If you edit this cell, put `{option}` on its first line for one run." if in_cell else hint]
+
+
+def _how_to_answer(workdir: Path, request: ApprovalRequest) -> str:
+    step = StepId(request.asked_by)
+    ref = step.without_items.short
+    in_advance = {"approval": f"`--approve {ref}`", "question": f"`--answer {ref}=...`", "lap": "a higher `max_laps`"}
+    answer = command_line(workdir, *approve_arguments(request))
+    return f"`{step.short}` waits for a person. Answer with {answer}, or in advance with {in_advance[request.kind]}."

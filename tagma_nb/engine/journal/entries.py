@@ -1,0 +1,129 @@
+"""What the journal holds: events, and beside them what a resume needs. A change here is a change of its format."""
+
+import json
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+from msgspec import Struct, field
+
+from ...plugins import Usage
+from ..model.events import Event, TaskUpdate
+from ..model.step_id import StepId
+
+Passes = tuple[int, ...]
+"""How many results a task has had in earlier laps; before that, the same for each `uses` around it."""
+
+
+class Pass(NamedTuple):
+    """One pass of a task or an item. It means the same in a run and in that run's resume."""
+
+    step: str
+    passes: Passes
+
+    @property
+    def parent(self) -> "Pass | None":
+        """The `for_each` or the `uses` that this is a part of."""
+        step = StepId(self.step)
+        if step.parent is None:
+            return None
+        return Pass(str(step.parent), self.passes[:-1] if step.item is None else self.passes)
+
+
+class ResultRecord(Struct, omit_defaults=True, tag="kept", tag_field="type", gc=False):
+    """An attempt's result."""
+
+    update: TaskUpdate
+    passes: Passes = (0,)
+    is_event: bool = True
+    """Whether `update` also stands here as an event."""
+    is_attempt: bool = True
+    """If not, the task was turned away before it began, or this is the sum of its items."""
+    value: bytes | None = None
+    """Frozen. Without it, the value is in the output or in the cache, or was not stored."""
+    outputs: dict[str, bytes] = {}
+    value_is_output: bool = False
+    output_sizes: tuple[int, int] = (0, 0)
+    output_has_secret: bool = False
+    cache_key: str | None = None
+    cached_at: str | None = None
+    elements: str = ""
+    """The digests of the `for_each` elements that it worked on, from the outermost in."""
+    items: int | None = None
+    back_edge: int | None = field(default=None, name="way_back")
+    lap_granted: bool = False
+    was_retried: bool = False
+    was_passed_over: bool = False
+    """The scheduler skipped it, and will again."""
+    calls: tuple[str, ...] = ()
+
+    @property
+    def key(self) -> Pass:
+        return Pass(self.update.task_id, self.passes)
+
+
+class StoredValue(Struct, omit_defaults=True):
+    """An input or a variable: frozen if it can be, or else glanced at. A secret is neither."""
+
+    frozen: bytes | None = None
+    glance: str | None = None
+
+
+class Signature(Struct, omit_defaults=True):
+    code: str
+    """The digest of a function's code."""
+    required: list[str] = []
+    optional: list[str] = []
+
+
+class Definition(Struct, omit_defaults=True):
+    """A pipeline as a run had it."""
+
+    name: str
+    raw: bytes
+    is_whole: bool = True
+    """If not, secrets or objects were left out of `raw`."""
+    functions: dict[str, Signature] = {}
+    variables: dict[str, StoredValue] = {}
+    children: dict[str, int] = {}
+    """For each `uses` task, the index of its pipeline among the definitions."""
+
+
+class RunHeader(Struct, omit_defaults=True, tag="opening", tag_field="type"):
+    """A run is started or resumed. Its state is the fold of the events after the last of these."""
+
+    at: datetime
+    definitions: list[Definition]
+    file: str | None = None
+    cell: str | None = None
+    inputs: dict[str, StoredValue] = {}
+    approved: list[str] = []
+    answers: dict[str, bytes | None] = {}
+    only: list[str] = []
+    spent: Usage = Usage()
+    kept: list[int] = []
+    """Which of the results so far still stand. The rest are dropped, and these are numbered afresh."""
+
+
+class Send(Struct, tag="send", tag_field="type"):
+    """A message is about to be sent; or, in a later entry, how that came out."""
+
+    step: str
+    key: str = field(name="place")
+    """Which of the run's messages it is."""
+    content: str
+    """Its digest."""
+    outcome: Literal["unknown", "delivered", "failed"] = "unknown"
+
+
+Entry = Event | ResultRecord | RunHeader | Send
+
+_encoder = msgspec.json.Encoder(enc_hook=str)
+
+
+def encode(value: Any) -> bytes:
+    try:
+        return _encoder.encode(value)
+    except (UnicodeEncodeError, TypeError):  # A file's name may not be valid text, and metadata may have any keys.
+        plain = msgspec.to_builtins(value, enc_hook=str)
+        return json.dumps(plain, ensure_ascii=False, skipkeys=True).encode(errors="replace")

@@ -1,0 +1,27 @@
+"""What all the tasks of one run share."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ...plugins.shared import SharedResources
+from ...process import ProcessGroup
+from ...store.folders import RunFolder
+from ...store.masking import Masker
+
+
+@dataclass(frozen=True)
+class RunResources:
+    run_id: str
+    folder: RunFolder
+    processes: ProcessGroup
+    shared: SharedResources
+    mask: Masker
+    environment: Mapping[str, str]
+    """The environment that the run started with, before any pipeline added to it."""
+    model_calls: Counter[str]
+    """How often each task has called its driver, or the model of one of its checks."""
+
+    def grace(self) -> float:
+        """How long cancelled code may take to end; enough for it to end a process."""
+        return self.processes.grace + 0.3

@@ -1,0 +1,1 @@
+"""What a run is made of: step ids, statuses, events, state and results."""

@@ -1,0 +1,143 @@
+"""Planning a run. All that can be refused before it starts is refused here."""
+
+from collections.abc import Collection, Container, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ...plugins.registry import CATALOG
+from ...spec.graph import reach
+from ...spec.limits import MAX_USES_DEPTH
+from ...spec.load import load_spec
+from ...spec.names import Unresolved
+from ...spec.paths import validate_path
+from ...spec.problems import PipelineError, Problems, did_you_mean, listing, nearest
+from ...spec.resolved import Spec, Task
+from ...spec.source import Source
+from .binder import Binder
+from .plan import Plan, TaskPlan
+
+
+@dataclass
+class Planner:
+    """Plans a pipeline, and those that it uses."""
+
+    namespace: Mapping[str, Any]
+    environment: Mapping[str, str]
+    _children: dict[object, Plan | PipelineError] = field(default_factory=dict)
+    _within: list[object] = field(default_factory=list)
+    """The pipelines that are being planned, outermost first."""
+
+    def plan(self, spec: Spec, given: Collection[str], only: Iterable[Task] = (), extras: Container[str] = ()) -> Plan:
+        """`given` names the inputs that the caller sets, of which `extras` may go unread. Raises PipelineError."""
+        binder = Binder(Plan(spec, wanted=_needed_for(spec, only)), given, self.namespace, self.environment)
+        binder.bind()
+        plan, problems = binder.plan, binder.problems
+        for task, bound in zip(spec.tasks, plan.tasks, strict=True):
+            if task.kind == "uses" and plan.wants(task):
+                try:
+                    bound.child = self._child(task, spec)
+                    plan.depth = max(plan.depth, bound.child.depth + 1)
+                    _check_inputs_of_uses(task, bound, problems)
+                except (Unresolved, _TooDeep) as error:
+                    if isinstance(error, _TooDeep) and self._within:
+                        raise
+                    problems.add((*task.where, "uses"), str(error))
+        if plan.unread_inputs and not self._within:
+            self._check_inputs(plan, given, extras, problems)
+        problems.raise_any()
+        return plan
+
+    def _check_inputs(self, plan: Plan, given: Collection[str], extras: Container[str], problems: Problems) -> None:
+        """An input that nothing reads is most likely misspelt, and the run would go on with a default."""
+        if plan.wanted is not None:  # A task that `only` leaves out may read it.
+            plan = Plan(plan.spec)
+            Binder(plan, given, self.namespace, self.environment).bind()
+        not_given = {*(plan.spec.config.inputs or ())} - {*given}
+        has_other_problems = bool(problems.found)  # A task that could not be bound may be the one that reads it.
+        for name in plan.unread_inputs:
+            if meant := nearest(name, not_given, cutoff=0.8):
+                problems.add(("inputs", meant), f"the run was given `{name}`. Did you mean `{meant}`?")
+            elif name not in extras and not has_other_problems:
+                problems.add((), f"the run was given `{name}`, but {_why_unread(name, plan)}")
+
+    def _child(self, task: Task, parent: Spec) -> Plan:
+        reference = task.config.uses or ""
+        is_file = reference.lower().endswith((".yaml", ".yml"))
+        try:
+            file = validate_path(reference, parent.workdir) if is_file else None
+            workdir = validate_path(task.config.cwd, parent.workdir) if task.config.cwd else None
+        except ValueError as error:
+            raise Unresolved(str(error)) from None
+        if (file or reference) in self._within or len(self._within) >= MAX_USES_DEPTH:
+            raise _TooDeep(reference, is_cycle=(file or reference) in self._within)
+        key = file or reference, workdir, frozenset(task.config.inputs or ())
+        if key not in self._children:
+            self._within.append(file or reference)
+            try:
+                spec = _load_file(file, workdir) if file else self._notebook_pipeline(reference)
+                self._children[key] = self.plan(spec, task.config.inputs or ())
+            except PipelineError as error:
+                self._children[key] = error
+            finally:
+                self._within.pop()
+        child = self._children[key]
+        if isinstance(child, PipelineError):
+            raise Unresolved("\n".join([f"`{reference}` cannot be used:", *map(str, child.problems[:5])]))
+        if child.depth + len(self._within) >= MAX_USES_DEPTH:
+            raise _TooDeep(reference, is_cycle=False)
+        return child
+
+    def _notebook_pipeline(self, name: str) -> Spec:
+        spec = getattr(self.namespace.get(name), "spec", None)
+        if not isinstance(spec, Spec):
+            raise Unresolved(
+                f"`{name}` is neither a .yaml file nor a notebook's pipeline. Run the cell `%%tagma {name} --define`."
+            )
+        return spec
+
+
+class _TooDeep(Exception):
+    """Propagates to the outermost pipeline, so that it is reported once."""
+
+    def __init__(self, reference: str, *, is_cycle: bool) -> None:
+        how = "uses itself, in a cycle that would nest" if is_cycle else "is nested"
+        super().__init__(
+            f"`{reference}` {how} past the limit of {MAX_USES_DEPTH} levels of `uses`. To repeat, use `loop`."
+        )
+
+
+def _check_inputs_of_uses(task: Task, bound: TaskPlan, problems: Problems) -> None:
+    assert bound.child
+    used_here = {origin.name for origin in bound.reads if origin.kind == "binding"}
+    for name in bound.child.unread_inputs:
+        is_shown_at_gate = task.config.trigger and not nearest(name, bound.child.known_inputs, cutoff=0.7)
+        if name not in used_here and not is_shown_at_gate:
+            message = f"`{task.config.uses}` is given `{name}`, but {_why_unread(name, bound.child)}"
+            problems.add((*task.where, "inputs", name), message)
+
+
+def _why_unread(name: str, plan: Plan) -> str:
+    if plan.spec.references.find(name):
+        return "that is the id of a task, and an input cannot set a task's value. Remove it."
+    hint = did_you_mean(name, plan.known_inputs)
+    if not hint and plan.spec.config.inputs:
+        hint = f" Its inputs are {listing(plan.spec.config.inputs, 'and')}."
+    return f"the pipeline neither declares nor reads that input.{hint or ' Remove it, or declare it under `inputs`.'}"
+
+
+def _load_file(file: Path, workdir: Path | None) -> Spec:
+    return load_spec(Source.from_file(file), workdir or file.parent, CATALOG)
+
+
+def _needed_for(spec: Spec, only: Iterable[Task]) -> set[int] | None:
+    """These tasks, what is upstream of them, and the rest of each loop that they wait for."""
+    targets = {task.index for task in only}
+    if not targets:
+        return None
+    edges = [list(task.dependencies) for task in spec.tasks]
+    for region in {loop.region for loop in spec.loops.values() if loop.region.isdisjoint(targets)}:
+        ring = list(region)
+        for member, following in zip(ring, ring[1:] + ring[:1], strict=True):
+            edges[member].append(following)
+    return reach(targets, edges)

@@ -1,0 +1,130 @@
+"""Checking a caller's inputs and options against a pipeline."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from ...approvals import AnswerError, ApprovalRequest
+from ...approvals.messages import form_of
+from ...process import child_environment
+from ...process.loop_thread import running_loop
+from ...spec.problems import PipelineError, Problems, did_you_mean
+from ...spec.resolved import NoSuchTask, Spec, Task
+from ...store.masking import Masker
+from ..model.step_id import StepId
+from .options import LaunchMode, RunOptions, namespace_of
+from .plan import Plan
+from .planner import Planner
+from .secrets import masker_for
+
+
+@dataclass(frozen=True)
+class PreparedRun:
+    """A run that has passed every check, and has not yet touched the disk."""
+
+    plan: Plan
+    options: RunOptions
+    mode: LaunchMode
+    namespace: Mapping[str, Any]
+    inputs: dict[str, Any]
+    """As the caller gave them."""
+    outside: dict[str, Any]
+    """The inputs with their defaults and types applied, and the notebook variables that the pipeline reads."""
+    environment: dict[str, str]
+    mask: Masker
+    file: Path | None
+    only: list[str]
+    approved: set[str]
+    """The short ids of the tasks whose gates are approved in advance."""
+    answers: dict[str, Any]
+
+    @property
+    def spec(self) -> Spec:
+        return self.plan.spec
+
+
+def prepare_run(spec: Spec, inputs: Mapping[str, Any], options: RunOptions, mode: LaunchMode) -> PreparedRun:
+    """Raises PipelineError."""
+    for unknown in options.keys() - RunOptions.__annotations__.keys():
+        raise TypeError(f"a run has no option `{unknown}`.{did_you_mean(unknown, RunOptions.__annotations__)}")
+    problems, namespace, environment = Problems(spec.source), namespace_of(options), child_environment()
+    only = _find_tasks(spec, options.get("only"), problems)
+    try:
+        plan = Planner(namespace, environment).plan(spec, inputs, only, mode.extra_inputs)
+        outside = plan.outside_values(inputs)
+    except PipelineError as error:
+        problems.found += error.problems
+    except ValueError as error:
+        problems.add(("inputs",), f"{error}.")
+    problems.raise_any()
+    approved = _approved(plan, options.get("approve"), problems)
+    answers = _answers(plan, options.get("answers") or {}, problems)
+    problems.raise_any()
+    return PreparedRun(
+        plan=plan,
+        options=options,
+        mode=mode if mode.own_thread or running_loop() else mode._replace(own_thread=True),
+        namespace=namespace,
+        inputs=dict(inputs),
+        outside=outside,
+        environment=environment,
+        mask=masker_for(plan, outside, environment, namespace),
+        file=spec.source.file if spec.source else None,
+        only=[task.id for task in only],
+        approved=approved,
+        answers=answers,
+    )
+
+
+def _find_tasks(spec: Spec, refs: str | Iterable[str] | None, problems: Problems) -> list[Task]:
+    tasks = []
+    for ref in _as_list(refs):
+        try:
+            tasks.append(spec.find(ref))
+        except NoSuchTask as error:
+            problems.add((), f"only: {error}")
+    return tasks
+
+
+def _find_gated(plan: Plan, ref: str, option: str, problems: Problems) -> tuple[str, Task] | None:
+    if (whole := StepId(ref).without_items) != ref:
+        problems.add((), f"{option}: name the task, not one item of it: `{whole}`.")
+        return None
+    try:
+        step, _, task = plan.find_step(ref)
+    except NoSuchTask as error:
+        problems.add((), f"{option}: {error}")
+        return None
+    return step.short, task
+
+
+def _approved(plan: Plan, approve: str | Iterable[str] | Literal[True] | None, problems: Problems) -> set[str]:
+    if approve is True:
+        return {StepId(task.id).short for task in plan.spec.tasks}
+    steps = dict(filter(None, (_find_gated(plan, ref, "approve", problems) for ref in _as_list(approve))))
+    for ref, task in steps.items():
+        if task.kind == "ask" and not task.config.trigger:
+            problems.add((), f"`{ref}` is a question. Answer it with `--answer {ref}=...` or `answers`.")
+        elif not (task.config.trigger or task.kind == "uses"):
+            problems.add((), f"`{ref}` has no gate to approve.")
+    return set(steps)
+
+
+def _answers(plan: Plan, answers: Mapping[str, Any], problems: Problems) -> dict[str, Any]:
+    by_step = {}
+    for ref, answer in answers.items():
+        if found := _find_gated(plan, ref, "answers", problems):
+            step, task = found
+            by_step[step] = answer
+            try:
+                if task.kind != "ask":
+                    raise AnswerError("this task asks nothing. For a question inside a `uses`, write `outer/inner`.")
+                ApprovalRequest(task_id=task.id, message="", kind="question", form=form_of(task)).check(answer)
+            except AnswerError as error:
+                problems.add((), f"the answer for `{ref}`: {error}")
+    return by_step
+
+
+def _as_list(refs: str | Iterable[str] | None) -> Iterable[str]:
+    return [refs] if isinstance(refs, str) else refs or ()

@@ -1,1 +1,0 @@
-"""Runs that outlive their process: writing the journal, reading it, and working out what need not run again."""

@@ -1,0 +1,1 @@
+"""Deciding which results a resume, a rerun or the cache may keep."""

@@ -1,0 +1,1 @@
+"""Carrying out a run. Code outside the engine steers one only through `RunControl`."""

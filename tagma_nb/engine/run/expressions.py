@@ -1,0 +1,24 @@
+"""Evaluating `when`, `for_each` and `route` without blocking the loop."""
+
+from typing import Any
+
+from ...plugins import Expression, TaskError
+from ..kinds.context import TaskContext
+from ..values.remote import fetch_reads
+from ..values.scope import Scope
+
+
+async def evaluate(context: TaskContext, scope: Scope, expression: Expression, key: str) -> Any:
+    """An expression that may call a function of the user's is evaluated on a thread."""
+    await fetch_reads(scope.pipeline, context.plan, map(scope.origins.get, expression.names))
+    if any(callable(scope[name]) for name in expression.names if name in scope.origins):
+        return await context.in_thread(scope.evaluate, expression, key)
+    return scope.evaluate(expression, key)
+
+
+async def is_true(context: TaskContext, scope: Scope, condition: Expression) -> bool:
+    value = await evaluate(context, scope, condition, "when")
+    try:
+        return bool(value)
+    except Exception as error:
+        raise TaskError(f"`when: {condition.strip()}` is neither true nor false: {error}") from error

@@ -1,0 +1,1 @@
+"""Resolving names, reading outputs, and turning values into text."""

@@ -1,0 +1,112 @@
+"""Reading a task's declared outputs from what it gave."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ...plugins import TaskError
+from ...spec.bindings import Binding, fresh
+from ...spec.names import stream_field
+from ...spec.problems import did_you_mean
+from ...spec.resolved import Task
+from ...store.streams import Stream
+from ..model.results import Result
+from .fields import MISSING, get_field
+
+_OBJECT_START = re.compile(r'\{\s*"[^"\n]{0,1000}"\s*:')
+_BRACE = re.compile(r"[{}]")
+_decoder = json.JSONDecoder()
+
+
+def read_outputs(declared: Mapping[str, Binding], result: Result) -> dict[str, Any]:
+    """Raises TaskError, naming each output that is missing or mistyped."""
+    holder = MISSING
+    outputs, faults = {}, []
+    for name, binding in declared.items():
+        key = (binding.source or name).removeprefix("json.")
+        if binding.has("value"):
+            value = fresh(binding.value)
+        elif field := stream_field(binding.source):
+            value = result_field(result, field)
+        else:
+            if holder is MISSING:
+                holder = last_json_object(value) if isinstance(value := result.value, str) else value
+                if isinstance(holder, json.JSONDecodeError):
+                    raise TaskError(f"the output `{name}` cannot be read: the last JSON object is broken. {holder}")
+            value = get_field(holder, key)
+        if value is MISSING or binding.is_missing(value):
+            if not binding.has("default"):
+                faults.append(f"the output `{name}` is missing: {_why_missing(key, holder, result)}")
+                continue
+            value = fresh(binding.default)
+        try:
+            outputs[name] = None if value is None else binding.coerce(value)
+        except ValueError as error:
+            faults.append(f"the output `{name}` {error}")
+    if faults:
+        raise TaskError("; ".join(faults))
+    return outputs
+
+
+def outputs_of(task: Task, result: Result) -> Mapping[str, Any]:
+    """The task's declared outputs, read on first use. Raises TaskError."""
+    if task.outputs and not result.outputs:
+        result.outputs = read_outputs(task.outputs, result)
+    return result.outputs
+
+
+def result_field(result: Result, field: str) -> Any:
+    value = getattr(result, field)
+    return value.text() if isinstance(value, Stream) else "" if value is None and field.startswith("std") else value
+
+
+def last_json_object(text: str) -> dict[str, Any] | json.JSONDecodeError | None:
+    """The text's last JSON object that is not part of another; or, if that one is broken, what is wrong with it."""
+    found: dict[str, Any] | json.JSONDecodeError | None = None
+    position, braces_close = 0, True
+    while start := _OBJECT_START.search(text, position):
+        found, position = _decode_at(text, start.start())
+        if not isinstance(found, dict):
+            end = _closing_brace(text, start.start()) if braces_close else None
+            braces_close = end is not None
+            position = end or text.find("\n", start.start()) + 1 or len(text)
+    return found
+
+
+def _decode_at(text: str, start: int) -> tuple[dict[str, Any] | json.JSONDecodeError, int]:
+    """It decodes from a window that grows, since each of the decoder's errors costs a pass over the text before it."""
+    size = 256
+    while True:
+        window = text[start : start + size]
+        try:
+            found, length = _decoder.raw_decode(window)
+            return found, start + length
+        except json.JSONDecodeError as error:
+            ran_out = error.pos > len(window) - 16 or error.msg.startswith("Unterminated")
+            if not ran_out or len(window) < size:
+                return error, start
+        except (RecursionError, ValueError):
+            return json.JSONDecodeError("it is too large or too deep", "", 0), start
+        size *= 4
+
+
+def _closing_brace(text: str, start: int) -> int | None:
+    depth = 0
+    for brace in _BRACE.finditer(text, start):
+        depth += 1 if brace[0] == "{" else -1
+        if not depth:
+            return brace.end()
+    return None
+
+
+def _why_missing(key: str, holder: object, result: Result) -> str:
+    if isinstance(holder, Mapping):
+        return (
+            f"`{key}` is null"
+            if key in holder
+            else f"there is no key `{key}`.{did_you_mean(key, map(str, holder))}".rstrip(".")
+        )
+    if isinstance(result.value, str):
+        return f'the text has no JSON object. End it with one, like {{"{key}": ...}}'
+    return f"the value, a {type(holder).__name__}, has no `{key}`. Return a dict that has it"
