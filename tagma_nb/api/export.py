@@ -68,7 +68,7 @@ def _task(task: TaskState) -> dict[str, Any]:
 
 
 def _value(task: TaskState) -> Any:
-    """None stands for no value, and for an output so long that it is only at `stdout_path`."""
+    """None if it has no value, or an output so long that it is only at `stdout_path`."""
     result = task.result
     if result and result.held is IN_STDOUT and result.stdout and result.stdout.size > SHOWN_BYTES:
         return None
@@ -81,7 +81,7 @@ def _value(task: TaskState) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    """Data as it is; a table or any other object as a few words in angle brackets."""
+    """Data as it is; a table or any other object as a short description in angle brackets."""
     if type(value) in (list, tuple):
         return [_plain(part) for part in value]
     if type(value) is dict:

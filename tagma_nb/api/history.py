@@ -33,7 +33,7 @@ class RunInfo:
 
 
 class Runs(list[RunInfo]):
-    """It shows as a table."""
+    """Stored runs. In a notebook it shows as a table."""
 
     def __repr__(self) -> str:
         from ..views.listings import runs_text
@@ -108,7 +108,7 @@ def latest_like(spec: Spec) -> RunRow | None:
 
 
 def is_like(spec: Spec, definition: Definition) -> bool:
-    """Many pipelines are called `pipeline`, or `run`."""
+    """Whether they share most of their tasks. A name alone proves little, since many are called `pipeline`."""
     own, other = spec.references.index.keys(), stored_spec(definition, spec.workdir).references.index.keys()
     return 2 * len(own & other) >= min(len(own), len(other))
 

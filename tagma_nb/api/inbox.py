@@ -42,13 +42,13 @@ class Inbox(list[ApprovalRequest]):
             if not (gates and _decide(journal, gates[0], request, outcome, comment, value)):
                 raise TagmaError(f"`{_step_of(request)}` has been decided already, or no longer waits.")
             [run] = journal.runs(request.run_id)
-        onward = (
+        what_next = (
             "The run goes on."
             if run.status == "running"
             else f"{command_line(self.workdir, 'resume', run.id)} carries on."
         )
         how = "answered" if value is not None else outcome
-        return f"`{_step_of(request)}` is {how}. {onward}"
+        return f"`{_step_of(request)}` is {how}. {what_next}"
 
     def find(self, run_id: str, ref: str) -> ApprovalRequest:
         """The gate of a run at `task`, `track.task`, `task[2]` or `outer/inner`."""

@@ -97,7 +97,7 @@ class Pipeline:
 
 
 class DryRun(list[PlannedStep]):
-    """It shows as a table."""
+    """The steps of a dry run. In a notebook it shows as a table."""
 
     def __repr__(self) -> str:
         from ..views.listings import steps_text

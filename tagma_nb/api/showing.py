@@ -1,4 +1,4 @@
-"""Putting a run on the screen."""
+"""Displaying a run."""
 
 from collections.abc import Sequence
 

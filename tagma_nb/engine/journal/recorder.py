@@ -44,7 +44,7 @@ class Recorder:
             self._key, self._bytes = self._key + 1, len(batch)
 
     def prune(self, keep: int) -> set[str]:
-        """Gives the runs whose logs must stay."""
+        """Returns the runs whose logs must stay."""
         if not self._journal:
             return set()
         if keep:
@@ -98,7 +98,7 @@ class Recorder:
         return [msgspec.json.decode(each, type=Decision) for each in found]
 
     def close_gate(self, key: str) -> Decision | None:
-        """Gives the decision from elsewhere, if there was one: it came first."""
+        """Returns the decision from elsewhere, if there was one: it came first."""
         if not self._journal:
             return None
         self._open_gates.discard(key)

@@ -1,4 +1,4 @@
-"""The one stream of events that views, logs, the journal and subscribers all read. Secrets in it are masked.
+"""The one stream of events that views, logs, the journal and subscribers all read. Secrets are masked.
 
 Each `task_id` has the form that `StepId` describes.
 """
@@ -20,7 +20,7 @@ def now() -> datetime:
 
 
 class Conversation(Struct, frozen=True, omit_defaults=True):
-    """An agent's session. Only the same driver, in the same folder, can carry it on."""
+    """An agent's session. Only the same driver, in the same folder, can continue it."""
 
     driver: str
     folder: str
@@ -57,7 +57,7 @@ class TaskUpdate(_Event, frozen=True, tag="task_update"):
     detail: str | None = None
     """The command or prompt with its values filled in, if that differs from what was written."""
     inputs: dict[str, str] | None = None
-    """A few words on each value that the task was given."""
+    """A short description of each value that the task was given."""
     route: tuple[str, ...] | None = None
     goes_back_to: str | None = None
     reused: bool = False

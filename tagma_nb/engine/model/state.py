@@ -33,7 +33,7 @@ _WAITING = TaskUpdate("", "", Status.WAITING)
 
 
 class TaskState:
-    """A task of a run, or an item or inner task of one, as it stands in its latest lap and attempt."""
+    """A task of a run, or an item or inner task of one, in its latest lap and attempt."""
 
     __slots__ = ("_earlier", "counts", "id", "item_count", "owner", "parent", "parts", "result", "update")
 
@@ -54,7 +54,7 @@ class TaskState:
         return self.owner.mask
 
     def chat(self, message: str | None = None) -> Any:
-        """Carry on the agent's conversation, with the task's permissions: in a widget, or one `message` at a time."""
+        """Continue the agent's conversation, with the task's permissions: in a widget, or one `message` at a time."""
         chat = self.owner.chat_with(self)
         return chat if message is None else chat.send(message)
 
@@ -212,19 +212,21 @@ class TaskState:
         return f"<{self.id}: {self.status}{f' ({self.reason})' if self.reason else ''}>"
 
     def as_of(self, update: TaskUpdate, result: Result | None) -> "TaskState":
+        """A copy with another update and result, and no history."""
         other = copy.copy(self)
         other.update, other.result, other._earlier = update, result, None
         return other
 
     def archive(self, update: TaskUpdate) -> None:
-        past = TaskState(self.id, self.owner, self.parent)
-        past.update, past.result = update, self.result
-        past.item_count, past.parts, past.counts = self.item_count, self.parts, self.counts
-        for each in past.walk():
+        """Move the current result into the history, before the next lap or attempt."""
+        earlier = TaskState(self.id, self.owner, self.parent)
+        earlier.update, earlier.result = update, self.result
+        earlier.item_count, earlier.parts, earlier.counts = self.item_count, self.parts, self.counts
+        for each in earlier.walk():
             if each.result:
                 each.result.drop_large_values()
         self._earlier = self._earlier or []
-        self._earlier.append(past)
+        self._earlier.append(earlier)
         self.result = self.item_count = self.parts = self.counts = None
 
     def walk(self) -> "Iterator[TaskState]":
@@ -261,7 +263,7 @@ class RunState:
         """The tasks, and their items and inner tasks."""
         self.counts = Counter({Status.IDLE: len(self.tasks)})
         self.failures: dict[str, TaskState] = {}
-        """The tasks that stand as failed, in the order in which they did."""
+        """The tasks whose latest result is a failure, in the order in which they failed."""
         self.gates: dict[str, ApprovalRequest] = {}
         self.ready: dict[str, None] = {}
         self.laps: dict[str, int] = {}
@@ -271,7 +273,7 @@ class RunState:
         self.waits: list[tuple[str, datetime, datetime]] = []
         """Each gate that has closed: its task, and from when to when it was open."""
         self.as_of: datetime | None = None
-        """In a replay, the moment that it stands at."""
+        """In a replay, the time that it shows."""
 
     @property
     def summary(self) -> Summary:
@@ -287,11 +289,11 @@ class RunState:
             self._set(self.step(event.task_id), event)
         elif type(event) is LapStart:
             for task_id in event.reset:
-                self._begin_again(self.steps[task_id], self.steps[task_id].update)
+                self._reset(self.steps[task_id], self.steps[task_id].update)
             self.laps[event.task_id] = event.lap
         elif type(event) is TaskRetry:
             self._set(self.step(event.task_id), event.failed)
-            self._begin_again(self.steps[event.task_id], event.failed)
+            self._reset(self.steps[event.task_id], event.failed)
         elif type(event) is TaskExpand:
             self._expand(self.step(event.task_id), event)
         elif type(event) is TaskReady:
@@ -324,16 +326,11 @@ class RunState:
     def first_cause(self) -> str | None:
         """In one sentence, why the run did not succeed."""
         failure = next(iter(list(self.failures.values())), None)
-        said = failure.explanation if failure else None
-        if (
-            said
-            and self.reason
-            and self.abort_reason is not AbortReason.STOP_ALL
-            and failure
-            and failure.reason != self.reason
-        ):
-            return f"{said}. Then {self.reason}"
-        return said if failure and failure.reason != self.reason else self.reason
+        if failure is None or failure.reason == self.reason:
+            return self.reason
+        if self.reason and self.abort_reason is not AbortReason.STOP_ALL:
+            return f"{failure.explanation}. Then {self.reason}"
+        return failure.explanation
 
     def _set(self, task: TaskState, update: TaskUpdate) -> None:
         counts = self.counts if task.parent is None else task.parent.counts
@@ -348,7 +345,7 @@ class RunState:
         if task.parent is None and update.status in FAILURES:
             self.failures[task.id] = task
 
-    def _begin_again(self, task: TaskState, ended: TaskUpdate) -> None:
+    def _reset(self, task: TaskState, ended: TaskUpdate) -> None:
         if ended.status not in UNFINISHED:
             for part in task.walk() if task.parts else ():
                 if part is not task:

@@ -3,12 +3,14 @@
 from enum import StrEnum
 
 
-class _Word(StrEnum):
+class _PlainEnum(StrEnum):
+    """Its members print as their text, also inside lists."""
+
     def __repr__(self) -> str:
         return repr(self.value)
 
 
-class Status(_Word):
+class Status(_PlainEnum):
     IDLE = "idle"
     WAITING = "waiting"
     RUNNING = "running"
@@ -20,7 +22,7 @@ class Status(_Word):
     CANCELLED = "cancelled"
 
 
-class RunStatus(_Word):
+class RunStatus(_PlainEnum):
     RUNNING = "running"
     SUSPENDED = "suspended"
     SUCCESS = "success"
@@ -30,7 +32,7 @@ class RunStatus(_Word):
     """Its process died. Only a stored run can be seen like this."""
 
 
-class AbortReason(_Word):
+class AbortReason(_PlainEnum):
     TIMEOUT = "timeout"
     STOP_ALL = "stop_all"
     EXTERNAL = "external"
@@ -40,7 +42,7 @@ class AbortReason(_Word):
 UNFINISHED = frozenset({Status.IDLE, Status.WAITING, Status.RUNNING})
 FAILURES = frozenset({Status.FAILED, Status.TIMEOUT, Status.BLOCKED})
 RECOVERABLE = frozenset({Status.FAILED, Status.TIMEOUT})
-"""The failures that a retry or a loop may take up. A rejection is not one."""
+"""The failures that a retry or a loop may recover from. A rejection is not one."""
 
 VERBS = {
     Status.FAILED: "failed",

@@ -36,17 +36,17 @@ def find_skill(name: str, workdir: Path) -> Path:
     except ValueError as error:
         raise Unresolved(str(error)) from None
     known = (file.parent.name for folder in _SKILL_FOLDERS for file in (workdir / folder).glob("*/SKILL.md"))
-    places = ", ".join(_SKILL_FOLDERS[1:])
-    raise Unresolved(f"no folder `{name}` with a SKILL.md is in the workdir or {places}.{did_you_mean(name, known)}")
+    folders = ", ".join(_SKILL_FOLDERS[1:])
+    raise Unresolved(f"no folder `{name}` with a SKILL.md is in the workdir or {folders}.{did_you_mean(name, known)}")
 
 
 def check_connection(name: str, spec: Spec, env: Mapping[str, str]) -> None:
     known = spec.config.connections or {}
     if name not in known:
-        advice = did_you_mean(name, known) or f" At the top, write `connections: {{{name}: ITS_VARIABLE}}`."
-        raise Unresolved(f"there is no connection `{name}`.{advice}")
-    if fault := fault_of(env[known[name]]) if env.get(known[name]) else "it is not set.":
-        raise Unresolved(f"the connection `{name}` needs the environment variable {known[name]}, but {fault}")
+        hint = did_you_mean(name, known) or f" At the top, write `connections: {{{name}: ITS_VARIABLE}}`."
+        raise Unresolved(f"there is no connection `{name}`.{hint}")
+    if problem := fault_of(env[known[name]]) if env.get(known[name]) else "it is not set.":
+        raise Unresolved(f"the connection `{name}` needs the environment variable {known[name]}, but {problem}")
 
 
 def memory_server(ids: Sequence[str], workdir: Path) -> McpServer:

@@ -15,7 +15,7 @@ from ...spec.problems import did_you_mean
 class Function(NamedTuple):
     call: Callable[..., Any]
     parameters: tuple[inspect.Parameter, ...]
-    """Those that have a name of their own."""
+    """Without `*arguments` and `**keywords`."""
     takes_any_keyword: bool
     is_async: bool
 
@@ -30,9 +30,9 @@ class Function(NamedTuple):
 def find_function(reference: str, namespace: Mapping[str, Any], workdir: Path) -> Function:
     module, _, path = reference.rpartition(":")
     first, *attributes = path.split(".")
-    holder = vars(_import(module, workdir)) if module else namespace
-    if first not in holder:
-        hint = did_you_mean(first, (name for name, value in list(holder.items()) if callable(value)))
+    names = vars(_import(module, workdir)) if module else namespace
+    if first not in names:
+        hint = did_you_mean(first, (name for name, value in list(names.items()) if callable(value)))
         if module:
             raise Unresolved(f"the module `{module}` has no `{first}`.{hint}")
         if attributes and (workdir / f"{first}.py").exists():
@@ -41,7 +41,7 @@ def find_function(reference: str, namespace: Mapping[str, Any], workdir: Path) -
             f"there is no function `{first}`: run the cell that defines `{first}`, or write `module:{first}`.{hint}"
         )
     try:
-        call = functools.reduce(getattr, attributes, holder[first])
+        call = functools.reduce(getattr, attributes, names[first])
     except AttributeError as error:
         raise Unresolved(f"{error}.") from None
     if not callable(call):
@@ -51,7 +51,9 @@ def find_function(reference: str, namespace: Mapping[str, Any], workdir: Path) -
     try:
         parameters = list(inspect.signature(call).parameters.values())
     except ValueError:
-        raise Unresolved(f"`{path}` does not tell its parameters. Call it from a function of your own.") from None
+        raise Unresolved(
+            f"`{path}` has no signature to read its parameters from. Call it from a function of your own."
+        ) from None
     named = tuple(each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD))
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)
     return Function(call, named, takes_any, inspect.iscoroutinefunction(call))

@@ -124,7 +124,7 @@ def _restore(step: CachedStep, stored: CacheEntry, key: str) -> None:
 
 
 def _store(step: CachedStep, cache: Cache, lookup: CacheKey, mask: Masker) -> str | None:
-    """Gives what kept it from being stored, if anything did."""
+    """Returns what kept it from being stored, if anything did."""
     assert step.task.config.cache
     result, (key, parts, last_key) = step.result, lookup
     try:

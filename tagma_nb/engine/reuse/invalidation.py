@@ -114,7 +114,7 @@ class Invalidation:
     def _sift(
         self, plan: Plan, memo: PriorResults, now: Definition, before: Definition, altered: Collection[str]
     ) -> bool:
-        """Gives whether all of it is valid. What follows from a result that falls, falls too."""
+        """Returns whether all of it is valid. What follows from a result that falls, falls too."""
         spec = plan.spec
         edits = changes(plan, now, before, altered)
         self.said |= {
@@ -210,7 +210,7 @@ def _loop_took_up(prior: PriorResult, task: Task) -> bool:
 
 
 def _mark_lost(plan: Plan, memo: PriorResults, *, all_wanted: bool) -> set[int]:
-    """Go backwards through the results, from what the tasks that may still run will read. Gives all that may run."""
+    """Go backwards through the results, from what the tasks that may still run will read. Returns all that may run."""
     spec = plan.spec
     priors = [(task, prior) for prior in memo.values() if (task := _task(plan, prior))]
     latest = {task.index: prior for task, prior in priors}

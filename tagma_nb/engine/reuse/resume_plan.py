@@ -114,7 +114,7 @@ def _all_states(states: Iterable[TaskState]) -> Iterator[TaskState]:
 
 
 def _void(memo: PriorResults, request: ResumeRequest, prepared: PreparedRun) -> str:
-    """Mark the pass from which the rerun starts. Gives its step's id."""
+    """Mark the pass from which the rerun starts. Returns its step's id."""
     assert request.ref
     try:
         step = prepared.plan.find_step(request.ref)[0]

@@ -1,4 +1,4 @@
-"""Handing events to a user's listeners, none of which can harm the run."""
+"""Delivering events to a user's listeners, so that one that raises or hangs cannot harm the run."""
 
 import asyncio
 import inspect
@@ -19,35 +19,35 @@ class Listeners:
     def __init__(self, *, on_callers_loop: bool, on_error: Callable[[str], object]) -> None:
         self._on_callers_loop = on_callers_loop
         self._on_error = on_error
-        self._all: dict[object, Listener | _ListenerThread] = {}
+        self._listeners: dict[object, Listener | _ListenerThread] = {}
         self._awaited: set[asyncio.Task[None]] = set()
         self._have_raised: set[int] = set()
 
     def __bool__(self) -> bool:
-        return bool(self._all)
+        return bool(self._listeners)
 
     def add(self, listener: Listener) -> Callable[[], None]:
         token = object()
         is_inline = self._on_callers_loop or inspect.iscoroutinefunction(listener)
-        self._all[token] = listener if is_inline else _ListenerThread(lambda event: self._call(listener, event))
+        self._listeners[token] = listener if is_inline else _ListenerThread(lambda event: self._call(listener, event))
 
         def remove() -> None:
-            if isinstance(removed := self._all.pop(token, None), _ListenerThread):
+            if isinstance(removed := self._listeners.pop(token, None), _ListenerThread):
                 removed.close()
 
         return remove
 
     def deliver(self, events: Sequence[Event]) -> None:
         for event in events:
-            for listener in list(self._all.values()):
+            for listener in list(self._listeners.values()):
                 if isinstance(listener, _ListenerThread):
                     listener.send(event)
                 else:
                     self._call(listener, event)
 
     async def close(self) -> None:
-        threads = [each for each in self._all.values() if isinstance(each, _ListenerThread)]
-        self._all.clear()
+        threads = [each for each in self._listeners.values() if isinstance(each, _ListenerThread)]
+        self._listeners.clear()
         if self._awaited:
             for hung in (await asyncio.wait(self._awaited, timeout=GRACE))[1]:
                 hung.cancel()
@@ -88,6 +88,7 @@ class _ListenerThread:
         self._events.put(None)
 
     def join(self) -> None:
+        """Wait for as long as it makes progress."""
         left = None
         while self._thread.is_alive() and left != self._events.qsize():
             left = self._events.qsize()

@@ -6,8 +6,9 @@ from typing import Any
 
 
 def repair_current_task() -> None:
-    """nest-asyncio puts tasks written in Python in place of those in C. From 3.14 on, `current_task` does not see them,
-    so nothing could be cancelled or time out. In any other process this does nothing.
+    """Make `asyncio.current_task` see the pure-Python tasks that nest-asyncio switches to.
+
+    From Python 3.14 on it does not, so nothing could be cancelled or time out. In any other process this does nothing.
     """
     tasks: Any = asyncio.tasks
     if sys.version_info < (3, 14) or tasks.Task is not tasks._PyTask or tasks.current_task is not tasks._c_current_task:

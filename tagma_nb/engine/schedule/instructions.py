@@ -27,7 +27,7 @@ class Hold(NamedTuple):
 
 
 class Admit(NamedTuple):
-    """Look at `when`, wait for the trigger, list the items. Answer with `admitted` or `ended`."""
+    """Evaluate `when`, wait for the trigger, list the items. Answer with `admitted` or `ended`."""
 
     task: int
 
@@ -76,7 +76,7 @@ class Settle(NamedTuple):
     item: int | None
     status: Status
     reason: str | None = None
-    """Given if the scheduler overruled the status."""
+    """Set if the scheduler overruled the status."""
     goes_back_to: int | None = None
 
 
@@ -95,14 +95,14 @@ class GoBack(NamedTuple):
 
 
 class Cancel(NamedTuple):
-    """Stop all running work. Each piece still answers."""
+    """Stop all running work. Each piece must still be answered for with `ended`."""
 
     reason: str
 
 
 class Finish(NamedTuple):
     stuck: tuple[int, ...] = ()
-    """Tasks that could never start. Any is an error."""
+    """Tasks that could never start. If there are any, the run fails."""
 
 
 Instruction = Hold | Admit | Start | Rejoin | BackOff | Gather | AskForLap | Settle | Skip | GoBack | Cancel | Finish

@@ -1,7 +1,7 @@
 """The one scheduler: a state machine with no I/O and no clock.
 
-Each public method takes a fact and returns the instructions that follow from it. The work for a fact is proportional
-to the edges that it touches.
+Each public method is told one thing that has happened, and returns the instructions that follow from it. Its work is
+proportional to the edges that it touches.
 """
 
 from collections import deque
@@ -56,10 +56,11 @@ GO, SKIP, FAIL, HALT = _Effect
 @dataclass(slots=True)
 class _Node:
     unmet: int
+    """How many of its dependencies have not ended."""
     phase: _Phase = WAITING
     effect: _Effect = GO
     cause: str = ""
-    """The first thing that went wrong, or was decided, on the way here."""
+    """The failure or the decision upstream that this task's dependents are skipped for."""
     route: frozenset[int] | None = None
     has_result: bool = False
 
@@ -67,7 +68,7 @@ class _Node:
 @dataclass(slots=True)
 class _FanOut:
     items: int
-    begun: int = 0
+    started: int = 0
     ended: int = 0
 
 
@@ -139,7 +140,7 @@ class Scheduler:
         return self._advance()
 
     def paused(self, task: int, item: int | None) -> list[Instruction]:
-        """An attempt only waits for a person, so another may have its slot."""
+        """An attempt is waiting for a person, so another may have its slot."""
         self._in_slots.discard((task, item))
         self._rejoining.discard((task, item))
         return self._advance()
@@ -164,7 +165,7 @@ class Scheduler:
         return self._advance()
 
     def will_retry(self, task: Task, outcome: Outcome) -> bool:
-        # A resumed task goes on counting its attempts, and has a whole new allowance once it has used one up.
+        # A resumed task goes on counting its attempts, and gets `max_attempts` more each time it has used them all.
         retry = task.config.retry
         if retry is None or self.abort_reason or outcome.status not in RECOVERABLE:
             return False
@@ -252,10 +253,10 @@ class Scheduler:
     def _queue_items(self, task: int) -> None:
         fan = self._fan_outs[task]
         limit = self._spec.tasks[task].config.max_concurrency or self._spec.config.max_concurrency
-        while fan.begun < fan.items and fan.begun - fan.ended < limit and not self.abort_reason:
-            self._queue.append(Start(task, fan.begun, 1))
-            fan.begun += 1
-        if fan.ended == fan.begun:
+        while fan.started < fan.items and fan.started - fan.ended < limit and not self.abort_reason:
+            self._queue.append(Start(task, fan.started, 1))
+            fan.started += 1
+        if fan.ended == fan.started:
             del self._fan_outs[task]
             self._out.append(Gather(task))
 
@@ -308,7 +309,7 @@ class Scheduler:
             self._to_decide.extend(self.laps.ended(index))
 
     def _go_back(self, loop: Loop) -> bool:
-        """Start the loop's next lap, unless something that would be rerun is still at work."""
+        """Start the loop's next lap, unless something that would be rerun is still running."""
         reset, seen = [loop.head], {loop.head}
         for index in reset:
             if self._nodes[index].phase is ACTIVE:
@@ -339,7 +340,7 @@ class Scheduler:
                 self._skip(index, FAIL, why)
 
     def _finish_or_unblock(self) -> bool:
-        """With nothing at work, finish; or, where loops that cross each wait for the other, let one go on."""
+        """Nothing is running. If two overlapping loops wait for each other, let one go on; otherwise finish."""
         if not self.abort_reason:
             for index in self.laps.held():
                 if self._nodes[index].phase is WAITING:

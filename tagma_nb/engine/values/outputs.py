@@ -1,4 +1,4 @@
-"""Reading a task's declared outputs from what it gave."""
+"""Reading a task's declared outputs from its value or its text."""
 
 import json
 import re
@@ -21,8 +21,8 @@ _decoder = json.JSONDecoder()
 
 def read_outputs(declared: Mapping[str, Binding], result: Result) -> dict[str, Any]:
     """Raises TaskError, naming each output that is missing or mistyped."""
-    holder = MISSING
-    outputs, faults = {}, []
+    container = MISSING
+    outputs, errors = {}, []
     for name, binding in declared.items():
         key = (binding.source or name).removeprefix("json.")
         if binding.has("value"):
@@ -30,22 +30,22 @@ def read_outputs(declared: Mapping[str, Binding], result: Result) -> dict[str, A
         elif field := stream_field(binding.source):
             value = result_field(result, field)
         else:
-            if holder is MISSING:
-                holder = last_json_object(value) if isinstance(value := result.value, str) else value
-                if isinstance(holder, json.JSONDecodeError):
-                    raise TaskError(f"the output `{name}` cannot be read: the last JSON object is broken. {holder}")
-            value = get_field(holder, key)
+            if container is MISSING:
+                container = last_json_object(value) if isinstance(value := result.value, str) else value
+                if isinstance(container, json.JSONDecodeError):
+                    raise TaskError(f"the output `{name}` cannot be read: the last JSON object is broken. {container}")
+            value = get_field(container, key)
         if value is MISSING or binding.is_missing(value):
             if not binding.has("default"):
-                faults.append(f"the output `{name}` is missing: {_why_missing(key, holder, result)}")
+                errors.append(f"the output `{name}` is missing: {_why_missing(key, container, result)}")
                 continue
             value = fresh(binding.default)
         try:
             outputs[name] = None if value is None else binding.coerce(value)
         except ValueError as error:
-            faults.append(f"the output `{name}` {error}")
-    if faults:
-        raise TaskError("; ".join(faults))
+            errors.append(f"the output `{name}` {error}")
+    if errors:
+        raise TaskError("; ".join(errors))
     return outputs
 
 
@@ -75,7 +75,7 @@ def last_json_object(text: str) -> dict[str, Any] | json.JSONDecodeError | None:
 
 
 def _decode_at(text: str, start: int) -> tuple[dict[str, Any] | json.JSONDecodeError, int]:
-    """It decodes from a window that grows, since each of the decoder's errors costs a pass over the text before it."""
+    """Decode from a growing window, since each decoding error costs a pass over all the text before it."""
     size = 256
     while True:
         window = text[start : start + size]
@@ -100,13 +100,13 @@ def _closing_brace(text: str, start: int) -> int | None:
     return None
 
 
-def _why_missing(key: str, holder: object, result: Result) -> str:
-    if isinstance(holder, Mapping):
+def _why_missing(key: str, container: object, result: Result) -> str:
+    if isinstance(container, Mapping):
         return (
             f"`{key}` is null"
-            if key in holder
-            else f"there is no key `{key}`.{did_you_mean(key, map(str, holder))}".rstrip(".")
+            if key in container
+            else f"there is no key `{key}`.{did_you_mean(key, map(str, container))}".rstrip(".")
         )
     if isinstance(result.value, str):
         return f'the text has no JSON object. End it with one, like {{"{key}": ...}}'
-    return f"the value, a {type(holder).__name__}, has no `{key}`. Return a dict that has it"
+    return f"the value, a {type(container).__name__}, has no `{key}`. Return a dict that has it"
