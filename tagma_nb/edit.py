@@ -28,7 +28,7 @@ from .spec.editing import (
     upsert_track,
 )
 from .spec.load import as_plain_data, check, plugin_refs, unwrap
-from .spec.problems import PipelineError, Problem, Problems, spell
+from .spec.problems import PipelineError, Problem, Problems, format_location
 from .spec.source import Source
 from .spec.writer import to_yaml
 
@@ -96,14 +96,19 @@ def validate_raw(config: Mapping[str, Any], known_types: Mapping[str, Collection
     for task in spec.tasks if known_types else ():
         for where, ref in plugin_refs(spec, task):
             if known_types and ref.type not in known_types.get(ref.category, [ref.type]):
-                problems.found.append(Problem(spell((*where, "type")), None, f"`{ref.type}` is not known.", "warning"))
+                problems.found.append(
+                    Problem(format_location((*where, "type")), None, f"`{ref.type}` is not known.", "warning")
+                )
     return list(dict.fromkeys(problems.found))
 
 
 def validate_config(pipeline: Pipeline | Mapping[str, Any], workdir: str | os.PathLike[str] = ".") -> list[str]:
     """What loading would refuse now, with its plugins and paths, as messages."""
     try:
-        from_source(*(pipeline.spec.raw, pipeline.workdir) if isinstance(pipeline, Pipeline) else (pipeline, workdir))
+        if isinstance(pipeline, Pipeline):
+            from_source(pipeline.spec.raw, pipeline.workdir)
+        else:
+            from_source(pipeline, workdir)
     except PipelineError as error:
         return [str(problem) for problem in error.problems]
     return []

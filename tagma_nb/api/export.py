@@ -9,7 +9,7 @@ from ..engine.model.state import SHOWN_BYTES, RunState, TaskState
 from ..engine.model.status import RunStatus
 from ..engine.model.step_id import StepId
 from ..engine.values.rendering import NotText, as_plain, describe, is_table
-from ..plugins.extras import lacking_extra
+from ..plugins.extras import missing_extra
 from ..spec.problems import TagmaError
 from ..spec.resolved import Spec
 from ..store.folders import log_path
@@ -45,7 +45,7 @@ def run_as_dict(spec: Spec, state: RunState) -> dict[str, Any]:
 
 
 def run_as_frame(state: RunState) -> "DataFrame":
-    if lacking := lacking_extra("lab", "pandas"):
+    if lacking := missing_extra("lab", "pandas"):
         raise TagmaError(lacking)
     import pandas
 

@@ -21,7 +21,7 @@ from ..engine.reuse.definitions import stored_spec
 from ..engine.reuse.resume_plan import ResumeRequest
 from ..engine.run.control import RunControl
 from ..plugins import Usage
-from ..spec.load import collector_paused
+from ..spec.load import gc_paused
 from ..spec.paths import existing_folder
 from ..spec.problems import TagmaError, listing
 from ..spec.resolved import NoSuchTask, Spec
@@ -260,7 +260,7 @@ def open_run(run_id: str | None = None, workdir: str | os.PathLike[str] = ".") -
     folder = existing_folder(workdir)
     history = history_of(folder, find_run(folder, run_id).id)
     spec = stored_spec(history.header.definitions[0], folder)
-    with collector_paused():
+    with gc_paused():
         return Run(spec, history.state(spec))
 
 

@@ -1,4 +1,4 @@
-"""Where a run's questions meet the people who answer them: the gateway and its adapters."""
+"""Approvals and questions: the gateway that holds them, and the adapters through which people answer."""
 
 from .gateway import ApprovalGateway, GatewayEvent
 from .messages import AnswerError, ApprovalRequest, Decision, DecisionOutcome, FormField

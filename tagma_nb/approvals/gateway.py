@@ -43,7 +43,7 @@ class ApprovalGateway:
             if request.timeout_ms
             else None
         )
-        self._tell(GatewayEvent("requested", request))
+        self._emit(GatewayEvent("requested", request))
         try:
             return await decided
         finally:
@@ -77,7 +77,7 @@ class ApprovalGateway:
             return False
         with contextlib.suppress(RuntimeError):  # The asker's loop has closed.
             decided.get_loop().call_soon_threadsafe(settle, decided, decision)
-        self._tell(GatewayEvent(_EVENT_OF[outcome], request, decision))
+        self._emit(GatewayEvent(_EVENT_OF[outcome], request, decision))
         return True
 
     def pending(self) -> list[ApprovalRequest]:
@@ -97,7 +97,7 @@ class ApprovalGateway:
         self._listeners[token] = listener
         return lambda: self._listeners.pop(token, None)
 
-    def _tell(self, event: GatewayEvent) -> None:
+    def _emit(self, event: GatewayEvent) -> None:
         for listener in list(self._listeners.values()):
             try:
                 listener(event)

@@ -72,7 +72,7 @@ class ApprovalRequest(Struct, frozen=True, kw_only=True):
     run_id: str | None = None
     kind: Literal["approval", "question", "lap"] = "approval"
     step: str | None = None
-    """Who asks, if that is an item of the task or a task inside it: `main.each[2]`, `main.child/main.ship`."""
+    """The step that asks, if it is an item or a nested task: `main.each[2]`, `main.child/main.ship`."""
     detail: str | None = None
     """The command or prompt that is about to run."""
     values: dict[str, str] = {}
@@ -94,7 +94,7 @@ class ApprovalRequest(Struct, frozen=True, kw_only=True):
         return "\n".join([self.message, *(f"  {name}: " + text.replace("\n", "\n    ") for name, text in facts)])
 
     def check(self, answer: Any) -> Any:
-        """The answer as the question wants it. Raises AnswerError."""
+        """Validate and convert an answer. Raises AnswerError."""
         if self.kind != "question":
             return None
         if not self.form:

@@ -15,7 +15,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class _Withdrawn(Exception):
-    """The request was settled elsewhere while we asked."""
+    """The request was resolved elsewhere while we were prompting."""
 
 
 class TerminalAdapter:
@@ -32,7 +32,7 @@ class TerminalAdapter:
         self._gateway, self._input, self._output = gateway, input, output
         self._on_end_of_input, self._while_asking = on_end_of_input, while_asking
         self._is_attached = True
-        self._unspent: str | None = None
+        self._buffered_line: str | None = None
         self._changed = threading.Event()
         self._unsubscribe = gateway.subscribe(lambda event: self._changed.set())
         threading.Thread(target=self._serve, name="tagma-prompt", daemon=True).start()
@@ -54,9 +54,9 @@ class TerminalAdapter:
                     self._ask(pending[0])
             except _Withdrawn:
                 if self._is_attached:
-                    self._say("\nThat request is no longer open.\n")
+                    self._write("\nThat request is no longer open.\n")
             except EOFError:
-                self._say("\n")
+                self._write("\n")
                 if self._on_end_of_input:
                     self.detach()
                     self._on_end_of_input()
@@ -64,53 +64,59 @@ class TerminalAdapter:
                     self._gateway.resolve(pending[0].id, "aborted", reason="the input ended, so nobody can answer")
 
     def _ask(self, request: ApprovalRequest) -> None:
-        self._say(f"\n{request.asked_by}: {request.as_text()}\n")
+        self._write(f"\n{request.asked_by}: {request.as_text()}\n")
         if request.kind == "question":
-            answer = {each.name: self._fill_in(request, each) for each in request.form} or self._words(request, "> ")
+            answer = {each.name: self._ask_field(request, each) for each in request.form} or self._read_nonblank_line(
+                request, "> "
+            )
             self._gateway.resolve(request.id, "approved", actor="cli", value=answer)
             return
-        word, _, comment = self._words(request, "Approve? y or n, then any comment: ").partition(" ")
+        word, _, comment = self._read_nonblank_line(request, "Approve? y or n, then any comment: ").partition(" ")
         word = word.lower().rstrip(",.:!")
         if word not in YES | NO:
-            self._say(f"`{word}` is not a yes, so this counts as a no.\n")
+            self._write(f"`{word}` is not a yes, so this counts as a no.\n")
             comment = f"{word} {comment}"
         self._gateway.resolve(
             request.id, "approved" if word in YES else "rejected", actor="cli", reason=comment.strip()
         )
 
-    def _fill_in(self, request: ApprovalRequest, field: FormField) -> Any:
-        choices = "/".join(field.enum) if field.enum else "y/n" if field.type == "boolean" else field.type
+    def _ask_field(self, request: ApprovalRequest, field: FormField) -> Any:
+        choices: str | None = field.type
+        if field.enum:
+            choices = "/".join(field.enum)
+        elif field.type == "boolean":
+            choices = "y/n"
         notes = filter(None, [field.description, choices, None if field.required else f"default {field.default}"])
         prompt = f"  {field.name} ({', '.join(notes)}): ".replace(" ()", "")
         while True:
             try:
-                return field.parse(self._line(request, prompt))
+                return field.parse(self._read_line(request, prompt))
             except AnswerError as error:
-                self._say(f"  {error}\n")
+                self._write(f"  {error}\n")
 
-    def _words(self, request: ApprovalRequest, prompt: str) -> str:
-        while not (line := self._line(request, prompt)):
+    def _read_nonblank_line(self, request: ApprovalRequest, prompt: str) -> str:
+        while not (line := self._read_line(request, prompt)):
             pass
         return line
 
-    def _line(self, request: ApprovalRequest, prompt: str) -> str:
+    def _read_line(self, request: ApprovalRequest, prompt: str) -> str:
         def check_still_open() -> None:
             if not (self._is_attached and self._gateway.is_open(request.id)):
                 raise _Withdrawn
 
-        self._say(prompt)
-        while self._unspent is None:
+        self._write(prompt)
+        while self._buffered_line is None:
             check_still_open()
             if wait_for_input(self._input, 0.05):
-                self._unspent = self._input.readline()
+                self._buffered_line = self._input.readline()
         check_still_open()  # If not, the line is kept for the next request.
-        line, self._unspent = self._unspent, None
+        line, self._buffered_line = self._buffered_line, None
         if not line:
             raise EOFError
         return line.strip()
 
-    def _say(self, text: str) -> None:
-        # A value must not be able to redraw the question that it is part of.
+    def _write(self, text: str) -> None:
+        # Strip control characters, so that a value cannot redraw the question that shows it.
         self._output.write(_CONTROL.sub("\ufffd", text))
         self._output.flush()
 

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from websockets.http11 import Request, Response
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
-_LONGEST_MESSAGE = 4096
-_MESSAGES_A_SECOND = 10
+_MAX_MESSAGE_LENGTH = 4096
+_MAX_MESSAGES_PER_SECOND = 10
 
 
 class _Resolve(msgspec.Struct, rename="camel"):
@@ -63,13 +63,13 @@ class WebSocketAdapter:
 
         loop = asyncio.get_running_loop()
         unsubscribe = self._gateway.subscribe(
-            lambda event: loop.call_soon_threadsafe(broadcast, self._clients, _announce(event))
+            lambda event: loop.call_soon_threadsafe(broadcast, self._clients, _encode_event(event))
         )
-        async with serve(self._talk, sock=listener, process_request=self._admit, close_timeout=1):
+        async with serve(self._serve_client, sock=listener, process_request=self._authorize, close_timeout=1):
             await asyncio.wrap_future(self._stop)
             unsubscribe()
 
-    def _admit(self, connection: "ServerConnection", request: "Request") -> "Response | None":
+    def _authorize(self, connection: "ServerConnection", request: "Request") -> "Response | None":
         origins = request.headers.get_all("Origin")
         if not self._allow_any_origin and not all(map(_is_loopback, origins)):
             return connection.respond(HTTPStatus.FORBIDDEN, "This origin may not answer approvals.\n")
@@ -80,30 +80,30 @@ class WebSocketAdapter:
             return connection.respond(HTTPStatus.UNAUTHORIZED, "The token is missing or wrong.\n")
         return None
 
-    async def _talk(self, connection: "ServerConnection") -> None:
+    async def _serve_client(self, connection: "ServerConnection") -> None:
         from websockets.exceptions import ConnectionClosed
 
-        recent: deque[float] = deque(maxlen=_MESSAGES_A_SECOND + 1)
+        recent: deque[float] = deque(maxlen=_MAX_MESSAGES_PER_SECOND + 1)
         self._clients.add(connection)
         try:
             await connection.send(
-                json.dumps({"type": "pending", "requests": list(map(_wire, self._gateway.pending()))})
+                json.dumps({"type": "pending", "requests": list(map(_to_wire, self._gateway.pending()))})
             )
             async for message in connection:
                 recent.append(time.monotonic())
-                too_fast = len(recent) > _MESSAGES_A_SECOND and recent[-1] - recent[0] < 1
-                if fault := self._act_on(message, too_fast):
-                    await connection.send(json.dumps({"type": "error", "message": fault}))
+                too_fast = len(recent) > _MAX_MESSAGES_PER_SECOND and recent[-1] - recent[0] < 1
+                if error := self._handle_message(message, too_fast):
+                    await connection.send(json.dumps({"type": "error", "message": error}))
         except ConnectionClosed:
             pass
         finally:
             self._clients.discard(connection)
 
-    def _act_on(self, message: str | bytes, too_fast: bool) -> str | None:
-        if len(message) > _LONGEST_MESSAGE:
-            return f"message too large: the limit is {_LONGEST_MESSAGE} characters"
+    def _handle_message(self, message: str | bytes, too_fast: bool) -> str | None:
+        if len(message) > _MAX_MESSAGE_LENGTH:
+            return f"message too large: the limit is {_MAX_MESSAGE_LENGTH} characters"
         if too_fast:
-            return f"rate limit exceeded: {_MESSAGES_A_SECOND} messages a second"
+            return f"rate limit exceeded: {_MAX_MESSAGES_PER_SECOND} messages a second"
         try:
             asked = msgspec.json.decode(message, type=_Resolve)
             actor = asked.actor or "websocket"
@@ -126,7 +126,7 @@ def attach_websocket_approval_adapter(
     token: str | None = None,
     allow_any_origin: bool = False,
 ) -> WebSocketAdapter:
-    """Serve the gateway's requests on loopback. Without a `token` one is made up; port 0 takes any free port."""
+    """Serve the gateway's requests on loopback. Without a `token` one is generated; port 0 takes any free port."""
     return WebSocketAdapter(gateway, hostname, port, token or secrets.token_urlsafe(24), allow_any_origin)
 
 
@@ -137,13 +137,13 @@ def _is_loopback(origin: str) -> bool:
         return False
 
 
-def _wire(message: msgspec.Struct) -> dict[str, Any]:
+def _to_wire(message: msgspec.Struct) -> dict[str, Any]:
     fields = msgspec.to_builtins(message, enc_hook=str)
     return {to_camel(name): value for name, value in fields.items() if value is not None}
 
 
-def _announce(event: GatewayEvent) -> str:
-    message = {"type": f"approval_{event.type}", "request": _wire(event.request)}
+def _encode_event(event: GatewayEvent) -> str:
+    message = {"type": f"approval_{event.type}", "request": _to_wire(event.request)}
     if event.decision and event.type == "resolved":
-        message["decision"] = _wire(event.decision)
+        message["decision"] = _to_wire(event.decision)
     return json.dumps(message | ({"reason": event.reason} if event.type == "aborted" else {}))

@@ -1,4 +1,4 @@
-"""What each command does. One gives a run to start, or something to show; a front end takes it from there."""
+"""What each command does. Each returns a run to start or something to show, and a front end does the rest."""
 
 import json
 from argparse import Namespace
@@ -20,7 +20,8 @@ from ..engine.reuse.resume_plan import ResumeRequest
 from ..engine.run.control import RunControl
 from ..process import child_environment
 from ..spec.paths import existing_folder
-from ..spec.reader import Findings, Unreadable, read_yaml
+from ..spec.problems import plural
+from ..spec.reader import ParseNotes, YamlError, read_yaml
 from ..spec.resolved import NoSuchTask, Spec
 from ..spec.shapes import FREE, free_value, typed
 from .parser import UsageError
@@ -46,7 +47,7 @@ def launch(
 
 
 def check_names(pipeline: Pipeline, arguments: Namespace, variables: Variables) -> None:
-    """Refuse what a run would refuse, except declared inputs that its caller is still to give."""
+    """Raise what a run would raise for unknown names. Declared inputs count as given."""
     spec = pipeline.spec
     Planner(variables, child_environment()).plan(spec, [*_inputs(spec, arguments), *(spec.config.inputs or ())])
 
@@ -59,7 +60,7 @@ def to_show(arguments: Namespace, variables: Variables) -> object | None:
     """What the command shows, unless it is one that starts a run."""
     if getattr(arguments, "dry_run", False):
         return dry_run(_load(arguments), arguments, variables)
-    return _SHOWING[arguments.command](arguments, variables) if arguments.command in _SHOWING else None
+    return _SHOW_COMMANDS[arguments.command](arguments, variables) if arguments.command in _SHOW_COMMANDS else None
 
 
 def server(arguments: Namespace, variables: Variables) -> "Server":
@@ -120,7 +121,7 @@ def _check(arguments: Namespace, variables: Variables) -> str:
     pipeline = _load(arguments)
     check_names(pipeline, arguments, variables)
     count = len(pipeline.spec.tasks)
-    return f"✓ {arguments.file} is valid: {count} task{'s' * (count != 1)}."
+    return f"✓ {arguments.file} is valid: {plural(count, 'task')}."
 
 
 def _graph(arguments: Namespace, variables: Variables) -> Pipeline | str:
@@ -140,8 +141,8 @@ def _schema(arguments: Namespace, variables: Variables) -> str:
     return json.dumps(json_schema(options), indent=2)
 
 
-STARTING: dict[str, Callable[[Namespace, Variables], Launch]] = {"run": _run, "resume": _resume, "rerun": _rerun}
-_SHOWING: dict[str, Callable[[Namespace, Variables], object]] = {
+RUN_COMMANDS: dict[str, Callable[[Namespace, Variables], Launch]] = {"run": _run, "resume": _resume, "rerun": _rerun}
+_SHOW_COMMANDS: dict[str, Callable[[Namespace, Variables], object]] = {
     "check": _check,
     "graph": _graph,
     "schema": _schema,
@@ -174,7 +175,9 @@ def _inputs(spec: Spec | None, arguments: Namespace) -> dict[str, Any]:
 
 
 def _answer(form: tuple[FormField, ...], text: str) -> Any:
-    return _typed(text) if form and text.startswith("{") else form[0].parse(text) if len(form) == 1 else text
+    if form and text.startswith("{"):
+        return _typed(text)
+    return form[0].parse(text) if len(form) == 1 else text
 
 
 def _typed(text: str) -> Any:
@@ -182,8 +185,8 @@ def _typed(text: str) -> Any:
     if text[:1] + text[-1:] not in ("[]", "{}"):
         return free_value(text) if text else text
     try:
-        return typed(read_yaml(text, Findings()), FREE, lambda category, name: None)
-    except Unreadable as error:
+        return typed(read_yaml(text, ParseNotes()), FREE, lambda category, name: None)
+    except YamlError as error:
         raise UsageError(
             f"`{text}` looks like a list or a mapping, but cannot be read as one: {error.message}."
         ) from None

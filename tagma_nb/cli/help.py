@@ -14,7 +14,7 @@ from ..spec.shapes import Shape, shape_of
 from .parser import UsageError
 
 _WIDTH = 100
-_FIRST = """A pipeline is a list of tasks. Each has an `id`, one thing to do, and the tasks that it waits for:
+_INTRODUCTION = """A pipeline is a list of tasks. Each has an `id`, one thing to do, and the tasks that it waits for:
 
   tasks:
     - id: greet
@@ -40,7 +40,7 @@ def explain(topic: str | None) -> str:
     if topic is None:
         own = {key: field for key, field in TaskConfig.model_fields.items() if key not in Settings.model_fields}
         more = "`help pipeline`, `help names`, `help plugins`, or any key or plugin, as in `help loop`"
-        return f"{_FIRST}\n{_keys(TaskConfig, own)}\n\nFor more: {more}."
+        return f"{_INTRODUCTION}\n{_keys(TaskConfig, own)}\n\nFor more: {more}."
     topics = dict(_topics())
     if topic not in topics:
         raise UsageError(f"there is no help on `{topic}`.{did_you_mean(topic, topics)} `help` alone lists the keys.")
@@ -52,8 +52,8 @@ def _topics() -> Iterator[tuple[str, str]]:
     for category, names in plugins.items():
         for name in names:
             options = CATALOG.options_of(category, name)
-            said = inspect.getdoc(get_handler(category, name)) or ""
-            yield name, f"{name}, one of the {category}. {said}\n\n{_keys(options) if options else ''}".rstrip()
+            description = inspect.getdoc(get_handler(category, name)) or ""
+            yield name, f"{name}, one of the {category}. {description}\n\n{_keys(options) if options else ''}".rstrip()
     for model in (PipelineConfig, TaskConfig):
         for key, field in model.model_fields.items():
             shape = shape_of(model).keys[key]
@@ -80,16 +80,14 @@ def _keys(model: type[BaseModel], fields: dict[str, FieldInfo] | None = None) ->
 
 
 def _described(field: FieldInfo, shape: Shape) -> str:
-    said = field.description or ""
-    if shape.choices and not all(f"`{choice}`" in said for choice in shape.choices):
-        said += f" One of: {', '.join(shape.choices)}."
+    description = field.description or ""
+    if shape.choices and not all(f"`{choice}`" in description for choice in shape.choices):
+        description += f" One of: {', '.join(shape.choices)}."
     if field.is_required():
-        return f"{said} Required."
-    return (
-        f"{said} By default {str(field.default).lower()}."
-        if isinstance(field.default, str | int) and field.default
-        else said
-    )
+        return f"{description} Required."
+    if isinstance(field.default, str | int) and field.default:
+        return f"{description} By default {str(field.default).lower()}."
+    return description
 
 
 def _columns(rows: dict[str, str]) -> str:

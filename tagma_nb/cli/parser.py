@@ -11,8 +11,8 @@ class UsageError(TagmaError):
     pass
 
 
-class HelpWanted(Exception):
-    """Its text is the help."""
+class HelpRequested(Exception):
+    """Raised in place of printing the help and exiting. Its message is the help text."""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -25,7 +25,7 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message}.{hint}\n{self.format_usage().strip()}")
 
     def print_help(self, file: "IO[str] | Any" = None) -> NoReturn:
-        raise HelpWanted(self.format_help())
+        raise HelpRequested(self.format_help())
 
 
 def _assignment(text: str) -> tuple[str, str]:
@@ -41,33 +41,33 @@ def _variable(text: str) -> str:
     return text
 
 
-_REPEATS: dict[str, Any] = {"action": "append", "default": []}
+_REPEATABLE: dict[str, Any] = {"action": "append", "default": []}
 _OPTIONS: dict[str, dict[str, Any]] = {
     "--workdir": {"metavar": "DIR", "default": ".", "help": "the folder that tasks run in and paths are taken from"},
-    "--input": {**_REPEATS, "type": _assignment, "metavar": "NAME=VALUE", "help": "set an input; repeats"},
-    "--approve": {**_REPEATS, "metavar": "TASK", "help": "approve a gate in advance; repeats"},
+    "--input": {**_REPEATABLE, "type": _assignment, "metavar": "NAME=VALUE", "help": "set an input; repeats"},
+    "--approve": {**_REPEATABLE, "metavar": "TASK", "help": "approve a gate in advance; repeats"},
     "--answer": {
-        **_REPEATS,
+        **_REPEATABLE,
         "type": _assignment,
         "metavar": "TASK=ANSWER",
         "help": "answer an `ask` in advance; repeats",
     },
-    "--only": {**_REPEATS, "metavar": "TASK", "help": "run just this task and what it needs; repeats"},
+    "--only": {**_REPEATABLE, "metavar": "TASK", "help": "run just this task and what it needs; repeats"},
     "--json": {"action": "store_true", "help": "print the result as JSON, and nothing else on standard output"},
     "--define": {"action": "store_true", "help": "check and draw only; NAME gets the Pipeline"},
     "--background": {"action": "store_true", "help": "return at once; NAME.wait() or `await NAME` waits"},
     "--no-raise": {"action": "store_true", "help": "let the notebook go on after a failure"},
     "--step": {"action": "store_true", "help": "pause before each task, with a Next button"},
     "--dry-run": {"action": "store_true", "help": "list what would run, with each final command, and run nothing"},
-    "--resume": {"action": "store_true", "help": "carry on this cell's last run, if that is unfinished"},
+    "--resume": {"action": "store_true", "help": "resume this cell's last run, if that is unfinished"},
     "--rerun": {"metavar": "TASK", "help": "keep the results of this cell's last run, and redo TASK and what follows"},
     "--lap": {"type": int, "metavar": "N", "help": "the lap from which to rerun; by default the task's last"},
     "--run": {"metavar": "RUN", "help": "the run; by default the latest that has the task"},
     "--comment": {"metavar": "TEXT", "help": "recorded with the decision"},
     "--format": {"choices": ["dot", "mermaid", "svg"], "help": "the form of the graph; in a terminal, dot by default"},
 }
-_STARTING = ("--workdir", "--input", "--approve", "--answer", "--only")
-_IN_NOTEBOOK = ("--step", "--background", "--no-raise")
+_RUN_OPTIONS = ("--workdir", "--input", "--approve", "--answer", "--only")
+_NOTEBOOK_OPTIONS = ("--step", "--background", "--no-raise")
 
 
 def _add(parser: argparse.ArgumentParser, *options: str) -> argparse.ArgumentParser:
@@ -85,7 +85,7 @@ def cell_parser() -> argparse.ArgumentParser:
 
 
 def cell_options() -> tuple[str, ...]:
-    return "--define", "--dry-run", *_IN_NOTEBOOK, *_STARTING, "--resume", "--rerun", "--lap"
+    return "--define", "--dry-run", *_NOTEBOOK_OPTIONS, *_RUN_OPTIONS, "--resume", "--rerun", "--lap"
 
 
 def command_parser(*, in_notebook: bool) -> argparse.ArgumentParser:
@@ -93,7 +93,7 @@ def command_parser(*, in_notebook: bool) -> argparse.ArgumentParser:
     commands = parser.add_subparsers(
         dest="command", metavar="COMMAND", required=True, prog=parser.prog.replace("%", "%%")
     )
-    showing = _IN_NOTEBOOK if in_notebook else ("--json",)
+    display_options = _NOTEBOOK_OPTIONS if in_notebook else ("--json",)
 
     def command(name: str, summary: str, arguments: str = "", *options: str) -> None:
         own = commands.add_parser(name, help=summary, description=summary)
@@ -102,20 +102,30 @@ def command_parser(*, in_notebook: bool) -> argparse.ArgumentParser:
             own.add_argument(word.lower(), metavar=word, **({"nargs": "?"} if word != argument else {}))  # type: ignore[arg-type]
         _add(own, *options)
 
-    command("run", "run a pipeline", "FILE", "--dry-run", *_STARTING, *showing)
+    command("run", "run a pipeline", "FILE", "--dry-run", *_RUN_OPTIONS, *display_options)
     command("check", "find a pipeline's problems without running it", "FILE", "--workdir", "--input")
     command("graph", "draw a pipeline", "FILE", "--workdir", "--format")
-    as_data = () if in_notebook else ("--json",)
-    command("runs", "list the stored runs", "", "--workdir", *as_data)
+    json_option = () if in_notebook else ("--json",)
+    command("runs", "list the stored runs", "", "--workdir", *json_option)
     command(
-        "show", "show a stored run: by its id or its pipeline's name, or the latest", "[RUN]", "--workdir", *as_data
+        "show", "show a stored run: by its id or its pipeline's name, or the latest", "[RUN]", "--workdir", *json_option
     )
-    command("resume", "carry on a stored run, by default the latest", "[RUN]", *_STARTING, *showing)
-    command("rerun", "redo a task and what follows it, in a new run", "TASK", "--run", "--lap", *_STARTING, *showing)
-    command("inbox", "list the open gates of all runs", "", "--workdir", *as_data)
+    command("resume", "resume a stored run, by default the latest", "[RUN]", *_RUN_OPTIONS, *display_options)
+    command(
+        "rerun",
+        "redo a task and what follows it, in a new run",
+        "TASK",
+        "--run",
+        "--lap",
+        *_RUN_OPTIONS,
+        *display_options,
+    )
+    command("inbox", "list the open gates of all runs", "", "--workdir", *json_option)
     command("approve", "approve a gate, or answer a question", "RUN TASK [REPLY]", "--workdir", "--comment")
     command("reject", "reject a gate", "RUN TASK", "--workdir", "--comment")
-    command("eval", "run a pipeline over a data set, and grade it, as an eval file says", "FILE", "--workdir", *as_data)
+    command(
+        "eval", "run a pipeline over a data set, and grade it, as an eval file says", "FILE", "--workdir", *json_option
+    )
     command("serve", "start a pipeline's runs as its `start_on` says", "FILE", "--workdir")
     command("schema", "print the language's JSON Schema, for editors")
     command("help", "explain the language: a key such as `loop`, or a plugin such as `scripted`", "[TOPIC]")

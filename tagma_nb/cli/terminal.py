@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from ..spec.problems import TagmaError
-from .parser import HelpWanted, command_parser
+from .parser import HelpRequested, command_parser
 
 if TYPE_CHECKING:
     from argparse import Namespace
@@ -29,11 +29,11 @@ def main(argv: Sequence[str] | None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
     try:
-        return _carry_out(
+        return _execute(
             command_parser(in_notebook=False).parse_args((sys.argv[1:] if argv is None else argv) or ["--help"])
         )
-    except HelpWanted as wanted:
-        print(wanted, end="")
+    except HelpRequested as help_text:
+        print(help_text, end="")
         return 0
     except TagmaError as error:
         print(error, file=sys.stderr)
@@ -42,28 +42,28 @@ def main(argv: Sequence[str] | None) -> int:
         return 1
 
 
-def _carry_out(arguments: "Namespace") -> int:
-    gc.disable()  # Imports make many objects and no garbage. Frozen, they are not walked later either, nor at exit.
+def _execute(arguments: "Namespace") -> int:
+    gc.disable()  # Imports create no garbage. Freezing their objects also keeps later collections from scanning them.
     import msgspec
 
     from ..api.pipeline import Pipeline
     from ..api.run import Run
-    from .commands import STARTING, to_show
+    from .commands import RUN_COMMANDS, to_show
 
     gc.freeze()
     gc.enable()
     if arguments.command == "serve":
         return _serve(arguments)
-    if arguments.command not in STARTING or getattr(arguments, "dry_run", False):
+    if arguments.command not in RUN_COMMANDS or getattr(arguments, "dry_run", False):
         as_json = getattr(arguments, "json", False)
-        with _standard_output_kept() if as_json else contextlib.nullcontext(sys.stdout) as results:
+        with _exclusive_stdout() if as_json else contextlib.nullcontext(sys.stdout) as results:
             shown = to_show(arguments, {})
             data = shown.to_dict() if as_json and hasattr(shown, "to_dict") else shown
             text = json.dumps(msgspec.to_builtins(data), indent=2) if as_json else shown
             print(shown.to_dot() if isinstance(shown, Pipeline) else text, file=results, flush=True)
         return int(arguments.command == "eval" and not getattr(shown, "success", False))
-    with _standard_output_kept() if arguments.json else contextlib.nullcontext(sys.stdout) as results:
-        launch = STARTING[arguments.command](arguments, {})
+    with _exclusive_stdout() if arguments.json else contextlib.nullcontext(sys.stdout) as results:
+        launch = RUN_COMMANDS[arguments.command](arguments, {})
         with contextlib.chdir(Path(arguments.workdir).expanduser()):  # So that functions, too, run in the workdir.
             signal.signal(signal.SIGTERM, signal.default_int_handler)
             run = follow(lambda mode: Run.of(launch(mode)), sys.stderr if arguments.json else sys.stdout)
@@ -82,7 +82,7 @@ def _serve(arguments: "Namespace") -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.chdir(serving.pipeline.workdir), serving, contextlib.suppress(KeyboardInterrupt):
         while not serving.has_stopped.wait(1):
-            pass  # On Windows, a wait with no end cannot be interrupted.
+            pass  # On Windows, a wait without a timeout cannot be interrupted.
     return 0
 
 
@@ -113,9 +113,9 @@ def follow(launch: "Callable[[LaunchMode], Run]", progress: IO[str]) -> "Run":
 
 
 @contextlib.contextmanager
-def _standard_output_kept() -> Iterator[IO[str]]:
-    """Standard output for us alone: what a plugin, a module or a C library prints goes to standard error."""
+def _exclusive_stdout() -> Iterator[IO[str]]:
+    """Yields the real standard output. What a plugin, a module or a C library prints goes to standard error."""
     sys.stdout.flush()
-    with os.fdopen(os.dup(1), "w") as kept:
+    with os.fdopen(os.dup(1), "w") as stdout:
         os.dup2(2, 1)
-        yield kept
+        yield stdout

@@ -14,10 +14,10 @@ from ..engine.values.rendering import is_table
 from ..spec.names import python_name
 from ..spec.problems import TagmaError, did_you_mean, listing, nearest
 
-MOST_CASES = 100_000
+MAX_CASES = 100_000
 _FIELDS = ("id", "input", "expected", "tags")
 _Row = tuple[str, Mapping[str, Any]]
-"""Where it stands, for messages, and what it holds."""
+"""The row's location, for messages, and its data."""
 
 
 class EvalError(TagmaError, ValueError):
@@ -36,44 +36,43 @@ class Case(dict[str, Any]):
 def read_cases(source: Any, declared: Collection[str]) -> list[Case]:
     """`declared` are the names of the pipeline's inputs."""
     cases: dict[str, Case] = {}
-    for number, (place, row) in enumerate(_rows(source, declared), 1):
+    for number, (location, row) in enumerate(_rows(source, declared), 1):
         if not isinstance(row, Mapping):
-            raise EvalError(f"{place} must be a mapping with {listing(_FIELDS, 'and')}, not a {type(row).__name__}.")
-        case = _case(row, number, declared, place)
+            raise EvalError(f"{location} must be a mapping with {listing(_FIELDS, 'and')}, not a {type(row).__name__}.")
+        case = _case(row, number, declared, location)
         if cases.setdefault(case.id, case) is not case:
-            raise EvalError(f"{place} has the id `{case.id}`, as an earlier case has. Give each its own.")
-        if number > MOST_CASES:
-            raise EvalError(f"the cases are past the limit of {MOST_CASES:,}.")
+            raise EvalError(f"{location} has the id `{case.id}`, as an earlier case has. Give each its own.")
+        if number > MAX_CASES:
+            raise EvalError(f"the cases are past the limit of {MAX_CASES:,}.")
     if not cases:
         raise EvalError("there are no cases.")
     return list(cases.values())
 
 
-def _case(row: Mapping[str, Any], number: int, declared: Collection[str], place: str) -> Case:
+def _case(row: Mapping[str, Any], number: int, declared: Collection[str], location: str) -> Case:
     """Any other key is an input, so that a table may have a column for each."""
-    own = {_plain_name(key): value for key, value in row.items() if _plain_name(key) in _FIELDS}
-    known = {_plain_name(name): name for name in declared}
+    own = {_normalize_name(key): value for key, value in row.items() if _normalize_name(key) in _FIELDS}
+    known = {_normalize_name(name): name for name in declared}
     given = own.get("input")
     if given is not None and not isinstance(given, Mapping):
         given = {next(iter(declared)) if len(declared) == 1 else "input": given}
     inputs = dict(given or {})
     for key, value in row.items():
-        name = _plain_name(key).removeprefix("input.")
-        if _plain_name(key) in _FIELDS:
+        name = _normalize_name(key).removeprefix("input.")
+        if _normalize_name(key) in _FIELDS:
             continue
         if name not in known and (meant := nearest(name, {*_FIELDS} - own.keys(), cutoff=0.85)):
-            raise EvalError(f"{place} has `{key}`. Did you mean `{meant}`?")
+            raise EvalError(f"{location} has `{key}`. Did you mean `{meant}`?")
         inputs |= {known[name]: value} if name in known else {str(key).strip().removeprefix("input."): value}
         if name not in known and not declared:
             inputs.setdefault(name, value)
     tags = own.get("tags")
-    tags = (
-        re.split(r"[,;]", tags)
-        if isinstance(tags, str)
-        else tags
-        if isinstance(tags, Iterable)
-        else [tags] * (tags is not None)
-    )
+    if tags is None:
+        tags = []
+    elif isinstance(tags, str):
+        tags = re.split(r"[,;]", tags)
+    elif not isinstance(tags, Iterable):
+        tags = [tags]
     case_id = str(number if own.get("id") is None else own["id"]).strip()
     return Case(
         id=case_id,
@@ -83,7 +82,7 @@ def _case(row: Mapping[str, Any], number: int, declared: Collection[str], place:
     )
 
 
-def _plain_name(key: object) -> str:
+def _normalize_name(key: object) -> str:
     return python_name("_".join(str(key).split())).lower()
 
 
@@ -134,38 +133,39 @@ def _json(text: str, name: str, lines_before: int) -> Any:
 
 
 def _csv_rows(text: str, name: str, declared: Collection[str]) -> Iterator[_Row]:
-    """The header is the first row that names a field or an input. It tells the separator."""
-    known = {*_FIELDS, *map(_plain_name, declared)}
+    """The header is the first row that names a field or an input. It also decides the separator."""
+    known = {*_FIELDS, *map(_normalize_name, declared)}
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
 
-    def headings(line: str, separator: str) -> int:
+    def count_known_columns(line: str, separator: str) -> int:
         return len(
             known.intersection(
-                map(_plain_name, next(csv.reader([line], delimiter=separator, skipinitialspace=True), ()))
+                map(_normalize_name, next(csv.reader([line], delimiter=separator, skipinitialspace=True), ()))
             )
         )
 
     lines = text.split("\n")
     start = next(
-        (index for index, line in enumerate(lines[:50]) if any(headings(line, each) for each in ",;\t|")), None
+        (index for index, line in enumerate(lines[:50]) if any(count_known_columns(line, each) for each in ",;\t|")),
+        None,
     )
     if start is None:
         raise EvalError(f"{name} has no header. Its first row must name columns such as {listing(_FIELDS, 'and')}.")
-    separator = max(",;\t|", key=lambda each: (headings(lines[start], each), lines[start].count(each)))
+    separator = max(",;\t|", key=lambda each: (count_known_columns(lines[start], each), lines[start].count(each)))
     reader = csv.reader(io.StringIO("\n".join(lines[start:])), delimiter=separator, skipinitialspace=True, strict=True)
     try:
         header = [cell.strip() for cell in next(reader)]
-        if len(named := [_plain_name(cell) for cell in header if cell]) != len(set(named)):
+        if len(named := [_normalize_name(cell) for cell in header if cell]) != len(set(named)):
             raise EvalError(f"the header of {name} names a column twice. Rename one.")
         for cells in reader:
-            place, cells = f"line {start + reader.line_num} of {name}", [cell.strip() for cell in cells]
+            location, cells = f"line {start + reader.line_num} of {name}", [cell.strip() for cell in cells]
             if any(cells[len(header) :]):
                 raise EvalError(
-                    f"{place} has more cells than the header. Put quotes round a cell that holds `{separator}`."
+                    f"{location} has more cells than the header. Put quotes round a cell that holds `{separator}`."
                 )
             if any(cells) and cells not in (header, ["```"]):
                 yield (
-                    place,
+                    location,
                     {
                         key: _cell(key, cell)
                         for key, cell in zip(header, [*cells, *[""] * len(header)], strict=False)
@@ -180,7 +180,7 @@ def _csv_rows(text: str, name: str, declared: Collection[str]) -> Iterator[_Row]
 
 def _cell(column: str, text: str) -> Any:
     """Text stays text: a declared input's `type` converts it. Only `input` and `expected` may hold a JSON object."""
-    if _plain_name(column) in ("input", "expected") and text.startswith("{"):
+    if _normalize_name(column) in ("input", "expected") and text.startswith("{"):
         with contextlib.suppress(ValueError):
             return json.loads(text)
-    return text or (None if _plain_name(column) in ("id", "expected", "tags") else "")
+    return text or (None if _normalize_name(column) in ("id", "expected", "tags") else "")

@@ -19,7 +19,7 @@ from ..store.masking import Masker
 from .cases import Case, EvalError
 
 _EXPECTED: Any = object()
-_LONGEST_JUDGED = 200_000
+_MAX_JUDGED_CHARS = 200_000
 
 
 class Subject(NamedTuple):
@@ -32,39 +32,39 @@ class Subject(NamedTuple):
     """Puts a prompt to a model with these settings, and counts its cost."""
 
 
-Mark = tuple[float, str]
+Grade = tuple[float, str]
 """A score from 0 to 1, and why it is not higher."""
 
 
 @dataclass(frozen=True)
 class Grader:
     name: str
-    check: Callable[[Subject], Awaitable[Mark]]
+    check: Callable[[Subject], Awaitable[Grade]]
     weight: float = 1
     must_pass: bool = False
-    """It has no weight, but a result that it fails does not pass."""
+    """If true, the weight is ignored, and a trial that fails this grader fails."""
     settings: Mapping[str, Any] | None = None
-    """Those of the model that it asks."""
+    """The settings of the model that it asks, if any."""
 
     def __post_init__(self) -> None:
         if not (isinstance(self.weight, int | float) and 0 < self.weight < float("inf")):
             raise EvalError(f"the weight of `{self.name}` must be a number above 0.")
 
 
-class Standing(TypedDict, total=False):
+class GraderOptions(TypedDict, total=False):
     weight: float
     must_pass: bool
 
 
-def grader(function: Callable[[Any, Case], Any], **standing: Unpack[Standing]) -> Grader:
-    """A function `(value, case)`, plain or async, that gives a flag or a score from 0 to 1."""
+def grader(function: Callable[[Any, Case], Any], **options: Unpack[GraderOptions]) -> Grader:
+    """A function `(value, case)`, plain or async, that returns a boolean or a score from 0 to 1."""
     name = getattr(function, "__name__", type(function).__name__)
     try:
         inspect.signature(function).bind(None, None)
     except TypeError:
         raise EvalError(f"the grader `{name}` must be a function of two parameters, `(value, case)`.") from None
 
-    async def check(subject: Subject) -> Mark:
+    async def check(subject: Subject) -> Grade:
         score = await in_thread(function, subject.value, subject.case)
         score = await score if inspect.isawaitable(score) else score
         score = score.item() if getattr(score, "shape", None) == () else score
@@ -72,22 +72,22 @@ def grader(function: Callable[[Any, Case], Any], **standing: Unpack[Standing]) -
             raise ValueError(f"it must give True, False or a score from 0 to 1, not {describe(score)}")
         return float(score), ""
 
-    return Grader(name, check, **standing)
+    return Grader(name, check, **options)
 
 
-def equals(expected: Any = _EXPECTED, **standing: Unpack[Standing]) -> Grader:
+def equals(expected: Any = _EXPECTED, **options: Unpack[GraderOptions]) -> Grader:
     """The value is this, or the case's `expected`. Text is compared without the space around it, and `4` is `"4"`."""
 
-    async def check(subject: Subject) -> Mark:
+    async def check(subject: Subject) -> Grade:
         return _compared(subject.value, _wanted(expected, subject), subject.task.mask)
 
-    return Grader("equals", check, **standing)
+    return Grader("equals", check, **options)
 
 
-def contains(text: Any = _EXPECTED, *, ignore_case: bool = False, **standing: Unpack[Standing]) -> Grader:
+def contains(text: Any = _EXPECTED, *, ignore_case: bool = False, **options: Unpack[GraderOptions]) -> Grader:
     """The value's text holds this, or the case's `expected`; or all of a list."""
 
-    async def check(subject: Subject) -> Mark:
+    async def check(subject: Subject) -> Grade:
         fold, wanted = str.casefold if ignore_case else str, _wanted(text, subject)
         whole = fold(as_text(subject.value))
         absent = [
@@ -95,13 +95,13 @@ def contains(text: Any = _EXPECTED, *, ignore_case: bool = False, **standing: Un
         ]
         return (0, f"it does not contain {absent[0]!r}") if absent else (1, "")
 
-    return Grader("contains", check, **standing)
+    return Grader("contains", check, **options)
 
 
-def field(name: str, expected: Any = _EXPECTED, **standing: Unpack[Standing]) -> Grader:
+def field(name: str, expected: Any = _EXPECTED, **options: Unpack[GraderOptions]) -> Grader:
     """A part of the value, such as `answer` or `items.0.price`, equals this, or that part of the case's `expected`."""
 
-    async def check(subject: Subject) -> Mark:
+    async def check(subject: Subject) -> Grade:
         wanted = _wanted(expected, subject)
         wanted = _part(wanted, name) if expected is _EXPECTED and isinstance(wanted, Mapping) else wanted
         try:
@@ -109,49 +109,49 @@ def field(name: str, expected: Any = _EXPECTED, **standing: Unpack[Standing]) ->
         except LookupError:
             return 0, f"it has no `{name}`"
 
-    return Grader(f"field {name}", check, **standing)
+    return Grader(f"field {name}", check, **options)
 
 
-def json_schema(schema: Mapping[str, Any], **standing: Unpack[Standing]) -> Grader:
+def json_schema(schema: Mapping[str, Any], **options: Unpack[GraderOptions]) -> Grader:
     """The value, or the last JSON object in its text, fits the schema."""
     try:
         binding = Binding.model_validate({"schema": schema})
     except ValueError:
         raise EvalError("the grader `json_schema` was given a schema that is not valid JSON Schema.") from None
 
-    async def check(subject: Subject) -> Mark:
+    async def check(subject: Subject) -> Grade:
         try:
             binding.coerce(_as_data(subject.value))
         except ValueError as error:
             return 0, f"it {error}"
         return 1, ""
 
-    return Grader("json_schema", check, **standing)
+    return Grader("json_schema", check, **options)
 
 
 def tool_calls(
-    required: str | Iterable[str] = (), forbidden: str | Iterable[str] = (), **standing: Unpack[Standing]
+    required: str | Iterable[str] = (), forbidden: str | Iterable[str] = (), **options: Unpack[GraderOptions]
 ) -> Grader:
     """The task's agent called all of these tools, and none of those."""
     needed, banned = ({names} if isinstance(names, str) else set(names) for names in (required, forbidden))
 
-    async def check(subject: Subject) -> Mark:
+    async def check(subject: Subject) -> Grade:
         called = {tool for part in subject.task.walk() for tool in part.tool_calls}
-        faults = [f"it did not call `{each}`" for each in sorted(needed - called)]
-        faults += [f"it called `{each}`" for each in sorted(banned & called)]
-        return (0, "; ".join(faults)) if faults else (1, "")
+        problems = [f"it did not call `{each}`" for each in sorted(needed - called)]
+        problems += [f"it called `{each}`" for each in sorted(banned & called)]
+        return (0, "; ".join(problems)) if problems else (1, "")
 
-    return Grader("tool_calls", check, **standing)
+    return Grader("tool_calls", check, **options)
 
 
-def rubric(text: str, *, driver: Any = None, model: str | None = None, **standing: Unpack[Standing]) -> Grader:
-    """A model says that the value meets this. It sees the case too. By default it is the graded task's own."""
+def rubric(text: str, *, driver: Any = None, model: str | None = None, **options: Unpack[GraderOptions]) -> Grader:
+    """A model judges the value by this text, and sees the case too. By default it is the graded task's model."""
     settings = {key: value for key, value in (("driver", driver), ("model", model)) if value}
 
-    async def check(subject: Subject) -> Mark:
+    async def check(subject: Subject) -> Grade:
         work, case = as_text(subject.value), subject.case
-        if len(work) > _LONGEST_JUDGED:
-            raise ValueError(f"the value is longer than {_LONGEST_JUDGED:,} characters, and none is judged in part")
+        if len(work) > _MAX_JUDGED_CHARS:
+            raise ValueError(f"the value is longer than {_MAX_JUDGED_CHARS:,} characters, and none is judged in part")
         facts = [
             f"{label}: {as_text(fact)}"
             for label, fact in (("Input", case.input or None), ("Expected", case.expected))
@@ -167,7 +167,7 @@ def rubric(text: str, *, driver: Any = None, model: str | None = None, **standin
             raise ValueError(feedback)
         return (1, "") if passed else (0, feedback)
 
-    return Grader("rubric", check, settings=settings, **standing)
+    return Grader("rubric", check, settings=settings, **options)
 
 
 BUILT_IN: dict[str, Callable[..., Grader]] = {
@@ -181,26 +181,30 @@ def _wanted(given: Any, subject: Subject) -> Any:
     return subject.case.expected if given is _EXPECTED else given
 
 
-def _compared(value: Any, wanted: Any, mask: Masker) -> Mark:
+def _compared(value: Any, wanted: Any, mask: Masker) -> Grade:
     if _is_equal(value, wanted):
         return 1, ""
-    gave, other = (mask(preview(each)).strip()[:200] for each in (value, wanted))
-    return 0, f"it gave {gave!r}, not {other!r}"
+    actual, other = (mask(preview(each)).strip()[:200] for each in (value, wanted))
+    return 0, f"it gave {actual!r}, not {other!r}"
 
 
 def _is_equal(value: Any, wanted: Any) -> bool:
-    """A file of cases holds only text, so text may stand for a number, a flag or a mapping."""
+    """A file of cases holds only text, so text may represent a number, a boolean or a mapping."""
     if isinstance(value, str) and isinstance(wanted, Mapping):
         return bool(_as_data(value) == wanted)
     if not any(getattr(each, "shape", ()) for each in (value, wanted)) and value == wanted:
         return True
     try:
-        gave, other = (as_text(each).strip() for each in (value, wanted))
+        actual, other = (as_text(each).strip() for each in (value, wanted))
     except NotText:
         return False
     if isinstance(value, str) and isinstance(wanted, str):
-        return gave == other
-    return gave.lower() == other.lower() if {gave, other} & {"true", "false"} else bool(_parsed(gave) == _parsed(other))
+        return actual == other
+    return (
+        actual.lower() == other.lower()
+        if {actual, other} & {"true", "false"}
+        else bool(_parsed(actual) == _parsed(other))
+    )
 
 
 def _parsed(text: str) -> Any:

@@ -1,4 +1,4 @@
-"""From the graders that a caller lists to one verdict on a trial."""
+"""Combining the graders' scores into one verdict on a trial."""
 
 import inspect
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from .report import Trial
 
 
 async def grade(trial: Trial, subject: Subject, graders: Mapping[str, Grader], threshold: float) -> None:
-    bar, reasons, is_barred = threshold - 1e-9, [], False
+    pass_mark, reasons, is_disqualified = threshold - 1e-9, [], False
     earned = possible = 0.0
     trial.grades = dict.fromkeys(graders)
     for name, each in graders.items():
@@ -19,14 +19,14 @@ async def grade(trial: Trial, subject: Subject, graders: Mapping[str, Grader], t
             score, why = await each.check(subject)
             trial.grades[name] = score
         except Exception as error:
-            score, why, is_barred = 0, f"it raised {type(error).__name__}: {error}", True
-        if score < bar:
+            score, why, is_disqualified = 0, f"it raised {type(error).__name__}: {error}", True
+        if score < pass_mark:
             reasons.append(f"`{name}`: {why or f'it gave {score:g}'}")
-            is_barred |= each.must_pass
+            is_disqualified |= each.must_pass
         if not each.must_pass:
             earned, possible = earned + score * each.weight, possible + each.weight
-    trial.score = earned / possible if possible else float(not is_barred)
-    trial.passed = not is_barred and trial.score >= bar
+    trial.score = earned / possible if possible else float(not is_disqualified)
+    trial.passed = not is_disqualified and trial.score >= pass_mark
     trial.reason = "" if trial.passed else "; ".join(reasons)
 
 

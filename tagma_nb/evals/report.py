@@ -1,4 +1,4 @@
-"""What an eval found."""
+"""An eval's results."""
 
 import math
 import statistics
@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from ..plugins import Usage
-from ..plugins.extras import lacking_extra
+from ..plugins.extras import missing_extra
 from ..spec.problems import TagmaError
 from .statistics import difference_interval, percentile, rate_interval
 
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 FORMAT = 1
-FEWEST_TO_COMPARE = 5
+MIN_CASES_TO_COMPARE = 5
+_Verdict = Literal["improved", "regressed", "unclear", "too few"]
 
 
 class Trial(Struct, omit_defaults=True):
@@ -32,15 +33,15 @@ class Trial(Struct, omit_defaults=True):
     seconds: float
     reason: str = ""
     value: str = ""
-    """As text, masked and cut."""
+    """As text, masked and truncated."""
     output: str = ""
-    """The last that a failed task said."""
+    """The end of a failed task's output."""
     grades: dict[str, float | None] = {}
     """None for a grader that raised."""
     usage: Usage = Usage()
 
 
-class About(Struct, omit_defaults=True):
+class CaseSummary(Struct, omit_defaults=True):
     """A case, as text."""
 
     input: str
@@ -56,7 +57,7 @@ class Latency(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    verdict: Literal["improved", "regressed", "unclear", "too few"]
+    verdict: _Verdict
     difference: float
     interval: tuple[float, float]
     cases: int
@@ -65,7 +66,9 @@ class Comparison(NamedTuple):
 
     def __repr__(self) -> str:
         if self.verdict == "too few":
-            return f"too few: {self.cases} cases have the same id and input in both, and it takes {FEWEST_TO_COMPARE}"
+            return (
+                f"too few: {self.cases} cases have the same id and input in both, and it takes {MIN_CASES_TO_COMPARE}"
+            )
         low, high = (f"{100 * end:+.0f}" for end in self.interval)
         counts = f"of {self.cases:,} cases, {len(self.better):,} did better and {len(self.worse):,} worse"
         return f"{self.verdict}: {100 * self.difference:+.0f} points (95%: {low} to {high}); {counts}"
@@ -77,10 +80,10 @@ class Report(Struct, dict=True, kw_only=True):
     started_at: datetime
     repeats: int
     threshold: float
-    cases: dict[str, About]
+    cases: dict[str, CaseSummary]
     trials: list[Trial] = []
     stopped: str | None = None
-    """Why some trials were not made. Those count neither for nor against."""
+    """Why the eval stopped early. Trials that did not run are not counted."""
     format: int = FORMAT
 
     @cached_property
@@ -125,7 +128,7 @@ class Report(Struct, dict=True, kw_only=True):
 
     @property
     def usage(self) -> Usage:
-        """Judges included."""
+        """The total usage, including that of judges."""
         return sum((trial.usage for trial in self.trials if trial.usage), Usage())
 
     @property
@@ -147,14 +150,17 @@ class Report(Struct, dict=True, kw_only=True):
         ]
         gains = {case: self.shares[case] - other.shares[case] for case in shared}
         low, high = difference_interval(list(gains.values()))
+        verdict: _Verdict
+        if len(shared) < MIN_CASES_TO_COMPARE:
+            verdict = "too few"
+        elif low > 0:
+            verdict = "improved"
+        elif high < 0:
+            verdict = "regressed"
+        else:
+            verdict = "unclear"
         return Comparison(
-            "too few"
-            if len(shared) < FEWEST_TO_COMPARE
-            else "improved"
-            if low > 0
-            else "regressed"
-            if high < 0
-            else "unclear",
+            verdict,
             statistics.fmean(gains.values()) if gains else 0.0,
             (low, high),
             len(shared),
@@ -173,8 +179,8 @@ class Report(Struct, dict=True, kw_only=True):
 
     def to_frame(self) -> "DataFrame":
         """A row for each trial, with a column for each grader."""
-        if lacking := lacking_extra("lab", "pandas"):
-            raise TagmaError(lacking)
+        if problem := missing_extra("lab", "pandas"):
+            raise TagmaError(problem)
         import pandas
 
         def row(trial: Trial) -> dict[str, Any]:
@@ -187,11 +193,11 @@ class Report(Struct, dict=True, kw_only=True):
         return pandas.DataFrame([row(trial) for own in self.by_case.values() for trial in own])
 
     def __repr__(self) -> str:
-        from .showing import report_text
+        from .display import report_text
 
         return report_text(self)
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        from .showing import report_html
+        from .display import report_html
 
         return {"text/html": report_html(self), "text/plain": repr(self)}

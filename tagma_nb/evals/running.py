@@ -1,4 +1,4 @@
-"""Making an eval's trials. They are ordinary runs, all on one loop, and are not journalled."""
+"""Running an eval's trials. They are ordinary runs, all on one loop, and are not journalled."""
 
 import asyncio
 import concurrent.futures
@@ -30,13 +30,13 @@ from ..spec.resolved import NoSuchTask, Spec
 from ..store.folders import generate_run_id
 from ..store.masking import Masker, marked_as_secret
 from .cases import Case, EvalError, read_cases
+from .display import progress_bar
 from .graders import Grader, Subject
 from .grading import by_name, grade
-from .report import About, Report, Trial
-from .showing import progress_bar
+from .report import CaseSummary, Report, Trial
 from .stored import save
 
-_LONGEST_KEPT = 4000
+_MAX_STORED_CHARS = 4000
 _TRIAL = LaunchMode(own_thread=False, attended=False, is_recorded=False, is_trial=True)
 
 
@@ -56,7 +56,8 @@ def evaluate(
 ) -> Report:
     """Run the pipeline `repeats` times for each case, and grade the value of `task`, by default the last.
 
-    A trial passes if its graders' weighted score reaches `threshold`. This blocks; an interrupt stores what there is.
+    A trial passes if its graders' weighted score reaches `threshold`. This blocks; an interrupt stores the results
+    so far.
     """
     spec = (pipeline if isinstance(pipeline, Pipeline) else load_pipeline(pipeline)).spec
     if not all(type(count) is int and count >= 1 for count in (repeats, max_concurrency)):
@@ -75,23 +76,23 @@ def evaluate(
     for case in listed:  # A blank cell is empty text, unless its input can only be something else, or has a default.
         for name, binding in (spec.config.inputs or {}).items():
             if (
-                isinstance(blank := case.input.get(name), str)
-                and not blank
+                isinstance(cell := case.input.get(name), str)
+                and not cell
                 and (binding.has("default") or binding.type not in (None, "string"))
             ):
                 case.input[name] = binding.default
-    mask = _checked(spec, listed, options)
+    mask = _check_cases(spec, listed, options)
     report = Report(
         id=generate_run_id().replace("run_", "eval_"),
         name=mask(spec.name),
         started_at=now(),
         repeats=repeats,
         threshold=threshold,
-        cases={case.id: _about(case, mask) for case in listed},
+        cases={case.id: _summarize(case, mask) for case in listed},
     )
     evaluation = _Evaluation(spec, graded.id, by_name(graders), options, report, max_cost_usd)
     try:
-        evaluation.see_through(listed, max_concurrency)
+        evaluation.run_all(listed, max_concurrency)
     finally:
         save(report, spec.workdir)
     return report
@@ -114,15 +115,15 @@ class _Evaluation:
         }
         self._live: set[Run] = set()
         self._shared = SharedResources()
-        self._spent, self._in_hand = 0.0, 0
+        self._spent, self._in_flight = 0.0, 0
         self._was_interrupted = False
 
-    def see_through(self, cases: Sequence[Case], at_once: int) -> None:
+    def run_all(self, cases: Sequence[Case], max_concurrency: int) -> None:
         report = self._report
         planned = ((case, repeat) for repeat in range(1, report.repeats + 1) for case in cases)
 
-        async def work_together() -> None:
-            workers = [asyncio.create_task(self._work(planned)) for _ in range(at_once)]
+        async def run_workers() -> None:
+            workers = [asyncio.create_task(self._work(planned)) for _ in range(max_concurrency)]
             try:
                 while (await asyncio.wait(workers, timeout=0.1))[1]:
                     if self._was_interrupted and not self._live:  # All that is left is grading.
@@ -131,7 +132,7 @@ class _Evaluation:
             finally:
                 await self._shared.close()
 
-        done = LoopThread("tagma-eval").run(work_together())
+        done = LoopThread("tagma-eval").run(run_workers())
         with progress_bar(report.name, len(cases) * report.repeats) as show:
             while True:
                 try:
@@ -158,19 +159,19 @@ class _Evaluation:
                 self._report.stopped = f"it had cost ${self._spent:.4f}, and `max_cost_usd` is {self._budget:g}"
             if case is None or self._report.stopped:
                 return
-            self._in_hand += 1
+            self._in_flight += 1
             trial = await self._trial(case, repeat)
-            self._in_hand -= 1
+            self._in_flight -= 1
             self._spent += trial.usage.cost_usd or 0
             if not self._was_interrupted:
                 self._report.trials.append(trial)
 
     def _might_overspend(self) -> bool:
-        """Whether the trials in hand may use up the budget. Until one has ended, nobody knows what one costs."""
-        if self._budget is None or not self._in_hand:
+        """Whether the running trials may use up the budget. Their cost is unknown until one has ended."""
+        if self._budget is None or not self._in_flight:
             return False
         ended = len(self._report.trials)
-        return not ended or self._spent * (1 + self._in_hand / ended) >= self._budget
+        return not ended or self._spent * (1 + self._in_flight / ended) >= self._budget
 
     async def _trial(self, case: Case, repeat: int) -> Trial:
         began, spent = time.perf_counter(), []
@@ -194,13 +195,13 @@ class _Evaluation:
                 )
 
             try:
-                run = await run_once(self._spec, _own_copy(case.input), self._options)
+                run = await run_once(self._spec, _copy_inputs(case.input), self._options)
             except PipelineError as error:
                 return Trial(case.id, repeat, False, 0, 0, error.problems[0].message)
             trial, task = Trial(case.id, repeat, False, 0, time.perf_counter() - began), run[self._task_id]
             if task.status is Status.SUCCESS:
                 await fetch_results([task.result])
-                trial.value = shorten(task.mask(preview(task.value)), _LONGEST_KEPT)
+                trial.value = shorten(task.mask(preview(task.value)), _MAX_STORED_CHARS)
                 await grade(trial, Subject(task.value, case, task, ask), self._graders, self._report.threshold)
             else:
                 trial.reason, trial.output = _why_no_value(run, task.explanation)
@@ -217,8 +218,8 @@ class _Evaluation:
         return judge
 
 
-def _checked(spec: Spec, cases: Sequence[Case], options: RunOptions) -> Masker:
-    """Refuse now what a trial would be refused for."""
+def _check_cases(spec: Spec, cases: Sequence[Case], options: RunOptions) -> Masker:
+    """Raise now any error that would stop a trial from starting. Returns the masker for the cases' secrets."""
     prepared: dict[frozenset[str], PreparedRun] = {}
     for case in cases:
         try:
@@ -234,21 +235,23 @@ def _checked(spec: Spec, cases: Sequence[Case], options: RunOptions) -> Masker:
     return mask
 
 
-def _about(case: Case, mask: Masker) -> About:
-    shown = (shorten(mask(preview(each)), _LONGEST_KEPT) for each in (case.input, case.expected))
-    return About(next(shown), glance(sorted(case.input.items())), next(shown), case.tags)
+def _summarize(case: Case, mask: Masker) -> CaseSummary:
+    shown = (shorten(mask(preview(each)), _MAX_STORED_CHARS) for each in (case.input, case.expected))
+    return CaseSummary(next(shown), glance(sorted(case.input.items())), next(shown), case.tags)
 
 
-def _own_copy(inputs: Mapping[str, Any]) -> dict[str, Any]:
-    """So that a trial which alters a list or a table does not alter the next one's case."""
+def _copy_inputs(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """Copy mutable inputs, so that one trial cannot change the next one's case."""
     return {
         name: copy.deepcopy(value) if isinstance(value, list | dict | set) or hasattr(value, "shape") else value
         for name, value in inputs.items()
     }
 
 
-def _why_no_value(run: Run, account: str) -> tuple[str, str]:
+def _why_no_value(run: Run, explanation: str) -> tuple[str, str]:
     for request in run.pending:
         return f"it waits for a person at `{run[request.task_id].label}`. Give the eval `approve` or `answers`", ""
     failure = next(iter(run.state.failures.values()), None)
-    return run.reason or account, shorten(failure_report(failure).partition("\n")[2], _LONGEST_KEPT) if failure else ""
+    return run.reason or explanation, shorten(
+        failure_report(failure).partition("\n")[2], _MAX_STORED_CHARS
+    ) if failure else ""

@@ -13,12 +13,12 @@ from ..spec.shapes import FREE, Shape, shape_of
 _TOKEN = re.compile(
     r"""(?P<key>[\w-]+):(?=\s|$)|"(?:\\.|[^"\\])*"?|'[^']*'?|\{\{.*?\}\}|(?<!\S)#.*|[{}\[\],]|[^\s{}\[\],]+"""
 )
-_NAMES_TASKS = ("depends_on", "to", "continue_from", "from")
+_TASK_REF_KEYS = ("depends_on", "to", "continue_from", "from")
 _EXPRESSIONS = ("when", "route", "for_each")
 _SPECIAL = ("item", "lap", "attempt", "previous")
 
 
-class Offer(NamedTuple):
+class Suggestion(NamedTuple):
     text: str
     kind: str
 
@@ -29,70 +29,75 @@ class _Level(NamedTuple):
     indent: int | None
     """None inside brackets."""
     keys: dict[str, str]
-    """Those so far, each with the first word of its value. The cursor is under the last."""
+    """The keys so far, each with the first word of its value. The cursor is under the last."""
     is_list: bool = False
 
 
-def complete(before: str, whole: str, variables: Mapping[str, Any]) -> tuple[str, list[Offer]]:
+def complete(before: str, whole: str, variables: Mapping[str, Any]) -> tuple[str, list[Suggestion]]:
     """The word that is being typed, and what it may become. `before` is the cell up to the cursor."""
     line = before.rpartition("\n")[2]
     word = re.search(r"[\w-]*$", line)[0]  # type: ignore[index]
     if line.startswith("%%tagma"):
-        offers = [Offer(option, "option") for option in cell_options()]
+        suggestions = [Suggestion(option, "option") for option in cell_options()]
     elif re.search(r"\{\{\s*inputs\.[\w-]*$", line):
-        offers = list(_names(whole, variables))
+        suggestions = list(_names(whole, variables))
     else:
         word = "" if word == "-" else word
-        offers = list(_offers(before[: len(before) - len(word)], whole, variables))
-    return word, [offer for offer in dict.fromkeys(offers) if offer.text.startswith(word)]
+        suggestions = list(_suggest(before[: len(before) - len(word)], whole, variables))
+    return word, [suggestion for suggestion in dict.fromkeys(suggestions) if suggestion.text.startswith(word)]
 
 
-def _offers(before: str, whole: str, variables: Mapping[str, Any]) -> Iterator[Offer]:
+def _suggest(before: str, whole: str, variables: Mapping[str, Any]) -> Iterator[Suggestion]:
     levels, wants_key = _open_levels(before)
     mappings = [level.keys for level in levels if not level.is_list]
     shape = shape_of(PipelineConfig)
     for keys in mappings[:-1]:
-        shape = _under(shape, keys)
+        shape = _shape_under_last_key(shape, keys)
     own = mappings[-1]
     if wants_key and (known := _keys_of(shape, own)):
-        yield from (Offer(f"{key}: ", "key") for key in known if key not in own)
+        yield from (Suggestion(f"{key}: ", "key") for key in known if key not in own)
         return
     key = next(reversed(mappings[-2] if wants_key and mappings[1:] else own), "")
-    value = shape if wants_key else _under(shape, own)
+    value = shape if wants_key else _shape_under_last_key(shape, own)
     plugin = _plugin_kind(shape if key == "type" else value)
-    if key in _NAMES_TASKS:
-        yield from (Offer(each, "task") for each in _ids(whole) if key == "to" or each != own.get("id"))
+    if key in _TASK_REF_KEYS:
+        yield from (Suggestion(each, "task") for each in _ids(whole) if key == "to" or each != own.get("id"))
     elif key == "python":
-        yield from (Offer(name, "function") for name, each in _public(variables) if _is_own_function(each))
+        yield from (Suggestion(name, "function") for name, each in _public(variables) if _is_own_function(each))
     elif key == "uses":
-        yield from (Offer(name, "pipeline") for name, each in _public(variables) if type(each).__name__ == "Pipeline")
+        yield from (
+            Suggestion(name, "pipeline") for name, each in _public(variables) if type(each).__name__ == "Pipeline"
+        )
     elif key in _EXPRESSIONS:
         yield from _names(whole, variables)
     elif plugin:
-        yield from (Offer(name, "plugin") for name in CATALOG.names(plugin.category))
+        yield from (Suggestion(name, "plugin") for name in CATALOG.names(plugin.category))
     else:
-        yield from (Offer(choice, "value") for choice in (*value.choices, *["true", "false"] * value.flag))
+        yield from (Suggestion(choice, "value") for choice in value.choices)
+        if value.flag:
+            yield from (Suggestion(choice, "value") for choice in ("true", "false"))
 
 
 def _open_levels(before: str) -> tuple[list[_Level], bool]:
-    """And whether a key comes next."""
+    """The mappings and lists that are open at the cursor, and whether a key comes next."""
     levels, wants_key = [_Level(0, {})], True
     lines = [line for line in before.split("\n")[:-1] if line.strip() and not line.lstrip().startswith(("#", "%%"))]
     for line in [*lines, before.rpartition("\n")[2]]:
         start = re.match(r" *(- +|-$)?", line)
         assert start
         if levels[-1].indent is not None:
-            while len(levels) > 1 and (levels[-1].indent or 0) > start.end() - bool(start[1]):
+            deepest = start.end() - 1 if start[1] else start.end()  # A dash also closes the previous list item.
+            while len(levels) > 1 and (levels[-1].indent or 0) > deepest:
                 levels.pop()
             if start.end() > (levels[-1].indent or 0):
                 levels.append(_Level(start.end(), {}))
             wants_key = True
         for token in _TOKEN.finditer(line, start.end()):
-            wants_key = _take(token, levels, wants_key)
+            wants_key = _read_token(token, levels, wants_key)
     return levels, wants_key
 
 
-def _take(token: re.Match[str], levels: list[_Level], wants_key: bool) -> bool:
+def _read_token(token: re.Match[str], levels: list[_Level], wants_key: bool) -> bool:
     level, text = levels[-1], token[0]
     last = next(reversed(level.keys), None)
     if token["key"] and wants_key:
@@ -111,7 +116,7 @@ def _take(token: re.Match[str], levels: list[_Level], wants_key: bool) -> bool:
     return False
 
 
-def _under(shape: Shape, keys: dict[str, str]) -> Shape:
+def _shape_under_last_key(shape: Shape, keys: dict[str, str]) -> Shape:
     key = next(reversed(keys), "")
     if key == "pipeline" and shape.model is PipelineConfig:
         return shape
@@ -133,11 +138,13 @@ def _ids(whole: str) -> list[str]:
     return re.findall(r"\bid: *([\w-]+)", whole)
 
 
-def _names(whole: str, variables: Mapping[str, Any]) -> Iterator[Offer]:
-    yield from (Offer(each, "task") for each in _ids(whole))
-    yield from (Offer(each, "keyword") for each in _SPECIAL)
+def _names(whole: str, variables: Mapping[str, Any]) -> Iterator[Suggestion]:
+    yield from (Suggestion(each, "task") for each in _ids(whole))
+    yield from (Suggestion(each, "keyword") for each in _SPECIAL)
     yield from (
-        Offer(name, "instance") for name, each in _public(variables) if not (callable(each) or inspect.ismodule(each))
+        Suggestion(name, "instance")
+        for name, each in _public(variables)
+        if not (callable(each) or inspect.ismodule(each))
     )
 
 

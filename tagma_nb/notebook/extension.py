@@ -46,12 +46,12 @@ class TagmaMagics(Magics):
         from .completion import complete
 
         before = "\n".join([*lines[: context.cursor_line], lines[context.cursor_line][: context.cursor_position]])
-        word, offers = complete(before, context.full_text, self.shell.user_ns if self.shell else {})
-        completions = [SimpleCompletion(offer.text, type=offer.kind) for offer in offers]
+        word, suggestions = complete(before, context.full_text, self.shell.user_ns if self.shell else {})
+        completions = [SimpleCompletion(suggestion.text, type=suggestion.kind) for suggestion in suggestions]
         return {"completions": completions, "suppress": True, "matched_fragment": word, "ordered": True}
 
     def tidy_cell(self, lines: list[str]) -> list[str]:
-        """Let comments and blank lines stand above `%%tagma`. Moved below it, they keep every line's number."""
+        """Allow comments and blank lines above `%%tagma`. Moving them below it preserves line numbers."""
         first = next((index for index, line in enumerate(lines) if not re.match(r"\s*(#|$)", line)), None)
         if first is None or not re.match(r"%%tagma(\s|$)", lines[first]):
             return lines
@@ -61,7 +61,7 @@ class TagmaMagics(Magics):
         return [f"{magic}\n", *body]
 
     def await_cell(self, lines: list[str]) -> list[str]:
-        """Turn the cell into a top-level `await`, so that the kernel's loop goes on turning while it runs."""
+        """Turn the cell into a top-level `await`, so that the kernel's event loop keeps running during the run."""
         if len(lines) == 1 and lines[0].startswith(_CELL_CALL) and _can_await(self.shell):
             return [_AWAITED_CALL + lines[0].removeprefix(_CELL_CALL)]
         return lines

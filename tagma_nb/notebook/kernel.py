@@ -19,7 +19,7 @@ _COMM_MESSAGES = ("comm_open", "comm_msg", "comm_close")
 
 
 def someone_can_click(kernel: Any) -> bool:
-    """nbclient, nbconvert and papermill all say that they take no input."""
+    """False under nbclient, nbconvert and papermill, which all send `allow_stdin: false`."""
     return bool(kernel.get_parent("shell").get("content", {}).get("allow_stdin"))
 
 
@@ -28,12 +28,12 @@ def cell_id(kernel: Any) -> str | None:
 
 
 @contextlib.contextmanager
-def on_interrupt(react: Callable[[], object]) -> Iterator[None]:
-    """The kernel's own handler neither wakes an idle loop nor hears a second interrupt."""
+def on_interrupt(handler: Callable[[], object]) -> Iterator[None]:
+    """The kernel's own handler neither wakes an idle loop nor handles a second interrupt."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    before = signal.signal(signal.SIGINT, lambda *_: react())
+    before = signal.signal(signal.SIGINT, lambda *_: handler())
     try:
         yield
     finally:
@@ -53,23 +53,25 @@ class CommTap:
         self._stream = kernel.shell_stream
         self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._users = 0
-        self._pass_on: Any = None
+        self._kernel_callback: Any = None
 
     @contextlib.contextmanager
     def open(self) -> Iterator[None]:
         self._users += 1
         if self._users == 1:
-            self._pass_on = self._pass_on or self._stream._recv_callback  # pyzmq has no public way to read it.
-            self._listen(self._sort)
+            self._kernel_callback = (
+                self._kernel_callback or self._stream._recv_callback
+            )  # pyzmq has no public way to read it.
+            self._listen(self._route)
         try:
             yield
         finally:
             self._users -= 1
             if not self._users:
-                self._listen(self._pass_on)
+                self._listen(self._kernel_callback)
 
     def pump(self) -> None:
-        """Deliver messages while the main thread is blocked, and so not turning the loop."""
+        """Deliver messages while the main thread is blocked, and so not running the event loop."""
         if self._is_on_main_loop():
             self._stream.flush(1)  # zmq.POLLIN
         self._deliver()
@@ -83,11 +85,11 @@ class CommTap:
         else:
             self._stream.io_loop.add_callback(self._stream.on_recv, callback, copy=False)
 
-    def _sort(self, frames: Any) -> Any:
+    def _route(self, frames: Any) -> Any:
         session = self._kernel.session
         identities, parts = session.feed_identities(frames, copy=False)
         if session.deserialize(parts, content=False, copy=False)["header"]["msg_type"] not in _COMM_MESSAGES:
-            return self._pass_on(frames)
+            return self._kernel_callback(frames)
         self._inbox.put((identities, parts))
         self._kernel.io_loop.add_callback(self._deliver)
         return None
@@ -121,7 +123,7 @@ class KernelWaiter(Waiter):
     def block(self, control: RunControl, timeout: float | None) -> None:
         if threading.current_thread() is not threading.main_thread():
             return super().block(control, timeout)
-        self._suspend_if_alone(control)
+        self._suspend_if_unattended(control)
         return self.pump_until(control.done, timeout)
 
     def run_to_end(self, control: RunControl) -> None:
@@ -145,14 +147,14 @@ class KernelWaiter(Waiter):
     async def wait(self, control: RunControl) -> None:
         if threading.current_thread() is not threading.main_thread():
             return await super().wait(control)
-        self._suspend_if_alone(control)
+        self._suspend_if_unattended(control)
         done = asyncio.wrap_future(control.done)
         with self.tap.open():
             while not done.done():
                 await asyncio.wait([done], timeout=0.2)  # An interrupt is noticed only when the loop wakes.
         return None
 
-    def _suspend_if_alone(self, control: RunControl) -> None:
+    def _suspend_if_unattended(self, control: RunControl) -> None:
         """A later cell may still answer a background run's gate, but not once the notebook waits for that run."""
         if control in self.from_magic and not someone_can_click(self._kernel):
             control.leave_unattended()

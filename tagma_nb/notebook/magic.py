@@ -17,7 +17,7 @@ from ..api.pipeline import Pipeline, from_source
 from ..api.run import Run
 from ..api.session import session
 from ..cli import commands
-from ..cli.parser import HelpWanted, UsageError, cell_parser, command_parser
+from ..cli.parser import HelpRequested, UsageError, cell_parser, command_parser
 from ..cli.terminal import follow
 from ..engine.model.status import RunStatus
 from ..engine.plan.options import LaunchMode
@@ -41,7 +41,7 @@ _displaced: dict[str, Run] = {}
 
 
 class RunFailed(TagmaError):
-    """Raised so that Run All stops. The run itself is in `run`, and in the cell's variable."""
+    """Raised so that Run All stops. The run is in `run`, and in the cell's variable."""
 
     def __init__(self, run: Run) -> None:
         super().__init__(
@@ -65,7 +65,7 @@ class _Request:
     cell: str | None = None
 
     @property
-    def marks(self) -> frozenset[str]:
+    def cell_keys(self) -> frozenset[str]:
         kernel = getattr(self.shell, "kernel", None)
         return frozenset(filter(None, [self.name, kernel and cell_id(kernel), self.text]))
 
@@ -74,8 +74,8 @@ class _Request:
         return getattr(self.arguments, "name", None)
 
     def stop_earlier_runs(self) -> list[Run]:
-        """Running a cell again never doubles its run."""
-        earlier = [run for run, marks in list(_in_background.items()) if marks & self.marks]
+        """Stop this cell's background runs, so that running it again does not leave two."""
+        earlier = [run for run, cell_keys in list(_in_background.items()) if cell_keys & self.cell_keys]
         for run in earlier:
             run.control.stop("its cell was run again")
         return earlier
@@ -87,7 +87,7 @@ class _Request:
         self.shell.user_ns[name] = run
         _displaced.pop(name, None)
         if self.arguments.background:
-            _in_background[run] = self.marks
+            _in_background[run] = self.cell_keys
             run.control.done.add_done_callback(lambda _: _in_background.pop(run))
         return run
 
@@ -100,7 +100,7 @@ class _Request:
         finally:
             run.control.start()
 
-    def conclude(self, run: Run, *, was_interrupted: bool) -> None:
+    def raise_if_failed(self, run: Run, *, was_interrupted: bool) -> None:
         if not run.success and (was_interrupted or not self.arguments.no_raise):
             raise (RunSuspended if run.status is RunStatus.SUSPENDED else RunFailed)(run)
 
@@ -118,7 +118,7 @@ async def run_on_loop(shell: Any, line: str, cell: str) -> None:
         run, output = request.start(own_thread=False)
         with _aborting_on_interrupt(run) as interrupts:
             await asyncio.wrap_future(output.is_final)
-    request.conclude(run, was_interrupted=bool(interrupts))
+    request.raise_if_failed(run, was_interrupted=bool(interrupts))
 
 
 def run_blocking(shell: Any, line: str, cell: str | None) -> None:
@@ -132,7 +132,7 @@ def run_blocking(shell: Any, line: str, cell: str | None) -> None:
         if request.arguments.background:
             request.prepare(LaunchMode()).control.start()
         else:
-            request.conclude(follow(request.prepare, sys.stdout), was_interrupted=False)
+            request.raise_if_failed(follow(request.prepare, sys.stdout), was_interrupted=False)
         return
     with _waiter(shell).tap.open():
         run, output = request.start(own_thread=True)
@@ -140,7 +140,7 @@ def run_blocking(shell: Any, line: str, cell: str | None) -> None:
             return
         with _aborting_on_interrupt(run) as interrupts:
             _waiter(shell).pump_until(output.is_final, None)
-    request.conclude(run, was_interrupted=bool(interrupts))
+    request.raise_if_failed(run, was_interrupted=bool(interrupts))
 
 
 @contextlib.contextmanager
@@ -156,16 +156,15 @@ def _aborting_on_interrupt(run: Run) -> Iterator[list[None]]:
 
 
 def _read(shell: Any, line: str, cell: str | None) -> _Request | None:
-    """The run that the magic asks for. Anything else that it asks for is done here."""
+    """Parse the magic and return the run to start. Any other command is executed here, and returns None."""
     variables = shell.user_ns
     try:
-        arguments = _parse(
-            command_parser(in_notebook=True) if cell is None else cell_parser(),
-            line or "--help" * (cell is None),
-            variables,
-        )
-    except HelpWanted as wanted:
-        print(wanted)
+        if cell is None:
+            arguments = _parse(command_parser(in_notebook=True), line or "--help", variables)
+        else:
+            arguments = _parse(cell_parser(), line, variables)
+    except HelpRequested as help_text:
+        print(help_text)
         return None
     if not (hasattr(shell, "kernel") and someone_can_click(shell.kernel)):
         arguments.step = False  # Nobody could press Next.
@@ -179,10 +178,15 @@ def _read_command(shell: Any, arguments: Namespace, line: str) -> _Request | Non
         return None
     shown = commands.to_show(arguments, variables)
     if shown is None:
-        return _Request(shell, commands.STARTING[arguments.command](arguments, variables), arguments, f"%tagma {line}")
+        return _Request(
+            shell, commands.RUN_COMMANDS[arguments.command](arguments, variables), arguments, f"%tagma {line}"
+        )
     if arguments.command == "eval":
         variables["_report"] = shown
-    print(shown) if isinstance(shown, str) else display(shown)
+    if isinstance(shown, str):
+        print(shown)
+    else:
+        display(shown)
     return None
 
 
@@ -190,14 +194,14 @@ def _read_cell(shell: Any, arguments: Namespace, cell: str) -> _Request | None:
     variables, kernel = shell.user_ns, getattr(shell, "kernel", None)
     name = arguments.name or "_run"
     if isinstance(variables.get(name), Run) and not arguments.dry_run and (arguments.name or not arguments.define):
-        _displaced[name] = variables.pop(name)  # If the cell is refused, its old result must not pass for the new.
+        _displaced[name] = variables.pop(name)  # If the cell is invalid, the old run must not look current.
     pipeline = from_source(Source(cell, first_line=2), arguments.workdir, arguments.name)
     if any(task.config.python == name for task in pipeline.spec.tasks):
         raise UsageError(
             f"the run would take the place of your function `{name}`. Name it otherwise: `%%tagma {name}_run`."
         )
-    known_as = arguments.name or f"cell {(kernel and cell_id(kernel)) or pipeline.spec.tasks[0].id}"
-    session.cells[pipeline.workdir, known_as] = pipeline.spec
+    cell_name = arguments.name or f"cell {(kernel and cell_id(kernel)) or pipeline.spec.tasks[0].id}"
+    session.cells[pipeline.workdir, cell_name] = pipeline.spec
     if arguments.dry_run:
         display(commands.dry_run(pipeline, arguments, variables))
         return None
@@ -208,11 +212,11 @@ def _read_cell(shell: Any, arguments: Namespace, cell: str) -> _Request | None:
     def launch(mode: LaunchMode) -> RunControl:
         return commands.launch(pipeline, arguments, variables, _resume_request(pipeline, arguments))(mode)
 
-    return _Request(shell, launch, arguments, f"%%tagma {arguments.name}\n{cell}", known_as)
+    return _Request(shell, launch, arguments, f"%%tagma {arguments.name}\n{cell}", cell_name)
 
 
 def _resume_request(pipeline: Pipeline, arguments: Namespace) -> ResumeRequest | None:
-    """An option that was left in a cell must not make tomorrow's Run All reuse today's success."""
+    """A `--resume` or `--rerun` left in a cell must not reuse a success from an earlier session."""
     last = latest_like(pipeline.spec) if arguments.resume or arguments.rerun else None
     if last is None or (
         last.status == "success" and not (arguments.rerun and (pipeline.workdir, last.id) in session.runs)
@@ -237,7 +241,7 @@ def _define(pipeline: Pipeline, arguments: Namespace, variables: dict[str, Any])
     notes = []
     try:
         commands.check_names(pipeline, arguments, variables)
-    except PipelineError as error:  # A later cell, or the caller, may yet supply what is lacking.
+    except PipelineError as error:  # A later cell, or the caller, may still supply what is missing.
         notes = [f"Before it can run, {problem}" for problem in error.problems[:10]]
     variables[arguments.name or "_pipeline"] = pipeline
     display(pipeline_bundle(pipeline.spec, wait_for_layout(pipeline.spec), notes), raw=True)

@@ -1,4 +1,4 @@
-"""A run's place in a notebook: the live widget, and then the static view that replaces it."""
+"""A run's cell output: the live widget, and then the static view that replaces it."""
 
 import concurrent.futures
 import contextvars
@@ -16,12 +16,12 @@ from ..views.layout import Layout
 from ..views.static import MOST_DRAWN, page, run_bundle
 from ..views.values import sentence
 
-_LAYOUT_PATIENCE = 3.0
+_LAYOUT_TIMEOUT = 3.0
 _LARGE_LAYOUT_DELAY = 0.3
 """A large run opens on its table, and may well be over before anybody wants its graph."""
-_LATE_HELLO = 1.0
-"""After a quick run the page may yet greet the widget, and the kernel would complain if that were closed."""
-_WIDGET_PATIENCE = 4.0
+_WIDGET_CLOSE_DELAY = 1.0
+"""After a quick run the page may still send the widget its first message, and the kernel warns if it is closed."""
+_WIDGET_LOAD_TIMEOUT = 4.0
 
 
 class RunOutput:
@@ -29,10 +29,11 @@ class RunOutput:
         self._control = control
         self._handle = DisplayHandle()
         is_large = len(control.spec.tasks) > MOST_DRAWN
-        self._layout = Layout(control.spec, _LARGE_LAYOUT_DELAY * is_large) if is_live or not is_large else None
+        delay = _LARGE_LAYOUT_DELAY if is_large else 0
+        self._layout = Layout(control.spec, delay) if is_live or not is_large else None
         self._widget = None
         self._hint: DisplayHandle | None = None
-        self._context = contextvars.copy_context()  # The kernel keeps in it which cell output belongs to.
+        self._context = contextvars.copy_context()  # The kernel uses it to route output to this cell.
         self.is_final: Future[None] = Future()
         """Done once the static view is in place."""
         self.is_final.set_running_or_notify_cancel()
@@ -42,21 +43,21 @@ class RunOutput:
 
             self._widget = RunWidget(control, self._layout, is_replaced=True)
             bundle = self._widget.bundle(bundle)
-            control.watch(self._note)
+            control.watch(self._on_event)
         self._handle.display(bundle, raw=True)
         control.done.add_done_callback(
             lambda _: threading.Thread(target=self._finish, name="tagma-view", daemon=True).start()
         )
 
-    def _note(self, event: Event) -> None:
-        if type(event) in (ApprovalRequested, ApprovalResolved, TaskReady) and self._is_unseen():
-            self._control.call_later(0 if self._hint else _WIDGET_PATIENCE, self._show_hint)
+    def _on_event(self, event: Event) -> None:
+        if type(event) in (ApprovalRequested, ApprovalResolved, TaskReady) and self._may_need_hint():
+            self._control.call_later(0 if self._hint else _WIDGET_LOAD_TIMEOUT, self._show_hint)
 
-    def _is_unseen(self) -> bool:
+    def _may_need_hint(self) -> bool:
         return self._hint is not None or not (self._widget and self._widget.is_seen)
 
     def _show_hint(self) -> None:
-        """A widget that has not loaded cannot say so itself."""
+        """If the widget has not loaded, show how to answer without it."""
         is_wanted = self._widget and not self._widget.is_seen and self._control.state.status is RunStatus.RUNNING
         lines = without_buttons(self._control.spec, self._control.state) if is_wanted else []
         html = (
@@ -73,19 +74,19 @@ class RunOutput:
         layout = self._layout if len(self._control.spec.tasks) <= MOST_DRAWN else None
         try:
             if layout:
-                concurrent.futures.wait([layout.result], _LAYOUT_PATIENCE)
+                concurrent.futures.wait([layout.result], _LAYOUT_TIMEOUT)
             elif self._layout:
                 self._layout.give_up()
-            is_whole = not layout or layout.result.done()
+            has_layout = not layout or layout.result.done()
             self._show_static()
             if self._hint:
                 self._show_hint()
-            if layout and not is_whole:
+            if layout and not has_layout:
                 layout.result.add_done_callback(lambda _: self._show_static())
         finally:
             self.is_final.set_result(None)
         if self._widget and self._widget.is_replaced:
-            time.sleep(0 if self._widget.is_seen else _LATE_HELLO)
+            time.sleep(0 if self._widget.is_seen else _WIDGET_CLOSE_DELAY)
             self._widget.close()
 
     def _show_static(self) -> None:

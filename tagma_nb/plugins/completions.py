@@ -31,7 +31,7 @@ class FileExists:
     async def check(self, options: Options, result: Produced, context: Context) -> Verdict:
         path, name = context.path(options.path), context.fill(options.path)
         if not path.exists():
-            return Verdict(False, missing(name, context))
+            return Verdict(False, explain_missing_path(name, context))
         if options.kind != "any" and path.is_dir() != (options.kind == "dir"):
             return Verdict(False, f"`{name}` is not a {'folder' if options.kind == 'dir' else 'file'}")
         size = path.stat().st_size
@@ -51,8 +51,8 @@ class OutputCheck:
         done = await context.run(options.check, stdin=result.text)
         if done.exit_code == 0:
             return Verdict(True)
-        said = tail_lines(context.tail(done.stdout) + context.tail(done.stderr), 30)
-        return Verdict(False, f"its command gave {explain_exit(done.exit_code)}\n{said}".rstrip())
+        output = tail_lines(context.tail(done.stdout) + context.tail(done.stderr), 30)
+        return Verdict(False, f"its command gave {explain_exit(done.exit_code)}\n{output}".rstrip())
 
 
 class Python:
@@ -65,10 +65,10 @@ class Python:
         return Verdict(bool(context.evaluate(options.check)), f"`{options.check.strip()}` is false")
 
 
-def missing(name: str, context: Context) -> str:
-    """That a path is missing, and the likely slip if it is under the task's own folder."""
-    beside = context.cwd / name
-    if context.cwd == context.workdir or not beside.exists():
+def explain_missing_path(name: str, context: Context) -> str:
+    """The message for a missing path. If it exists under the task's cwd, this suggests the right path."""
+    in_cwd = context.cwd / name
+    if context.cwd == context.workdir or not in_cwd.exists():
         return f"`{name}` does not exist"
-    meant = beside.relative_to(context.workdir).as_posix()
+    meant = in_cwd.relative_to(context.workdir).as_posix()
     return f"`{name}` is only under the task's cwd, and this path is taken from the workdir. Write `{meant}`"

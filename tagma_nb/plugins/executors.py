@@ -5,11 +5,11 @@ from typing import Any
 from pydantic import Field
 
 from . import Call, Context, PluginOptions, Program
-from .extras import lacking_extra
+from .extras import missing_extra
 
 
 class Local:
-    """Runs functions on threads of this process, and commands as its children. It is the engine's own way."""
+    """Runs functions on threads of this process, and commands as its children. This is the default."""
 
 
 class Dask:
@@ -19,7 +19,7 @@ class Dask:
         resources: dict[str, float] = Field({}, description="What a worker must have free, such as `{GPU: 1}`.")
 
     def lacks(self, *_: object) -> str | None:
-        return lacking_extra("dask", "distributed", "cryptography")
+        return missing_extra("dask", "distributed", "cryptography")
 
     async def execute(self, options: Options, work: Call | Program, context: Context) -> Any:
         from .dask.session import open_session

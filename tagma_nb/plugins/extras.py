@@ -3,8 +3,8 @@
 import importlib
 
 
-def lacking_extra(extra: str, *modules: str) -> str | None:
-    """How to install the extra, if it is missing. If not, it is now imported, and will not hold up a running loop."""
+def missing_extra(extra: str, *modules: str) -> str | None:
+    """Returns install instructions if the extra is missing. Imports it now, so that it cannot stall a loop later."""
     try:
         for module in modules:
             importlib.import_module(module)

@@ -1,4 +1,4 @@
-"""A plugin's options in the form that Tagma's visual editors draw from."""
+"""A plugin's options, in the schema format that Tagma's visual editors use."""
 
 import inspect
 from typing import Any, get_args
@@ -54,4 +54,6 @@ def _kind(field: FieldInfo, shape: Shape) -> str:
         return "string"
     if shape.flag:
         return "boolean"
-    return "json" if shape.values or shape.model else "number-or-list" if shape.items else "number"
+    if shape.values or shape.model:
+        return "json"
+    return "number-or-list" if shape.items else "number"

@@ -50,7 +50,7 @@ class LlmJudge:
 def read_verdict(answer: str) -> Verdict:
     answer = re.sub(r"\A\s*<think(?:ing)?>.*?</think(?:ing)?>", "", answer, flags=re.DOTALL).strip()
     first = answer.partition("\n")[0]
-    said = re.match(r"[\s*#_`]*(?:verdict[\s*:]+)?(pass|fail)[*_`]*\s*(?:$|[.:,!(–—-])", first, re.IGNORECASE)
-    if said is None or (said[1].upper() == "PASS" and "FAIL" in first):
+    match = re.match(r"[\s*#_`]*(?:verdict[\s*:]+)?(pass|fail)[*_`]*\s*(?:$|[.:,!(–—-])", first, re.IGNORECASE)
+    if match is None or (match[1].upper() == "PASS" and "FAIL" in first):
         return Verdict(False, f"the judge said neither PASS nor FAIL: {answer[:500]}")
-    return Verdict(said[1].upper() == "PASS", answer)
+    return Verdict(match[1].upper() == "PASS", answer)

@@ -33,47 +33,47 @@ def make_server(memories: dict[str, Memory]) -> MCPServer:
     @server.tool()
     def read_cover(memory: str) -> str:
         """Read a memory's cover page, and the keys of its cards."""
-        with opened(memory) as own:
-            return f"{own.cover or '(The cover is empty.)'}\n\nCards: {', '.join(own) or 'none'}"
+        with opened(memory) as store:
+            return f"{store.cover or '(The cover is empty.)'}\n\nCards: {', '.join(store) or 'none'}"
 
     @server.tool()
     def replace_cover(memory: str, text: str) -> str:
         """Replace the whole cover page. Read it first."""
-        with opened(memory) as own:
-            if not own.has_read() and (unseen := own.cover):
+        with opened(memory) as store:
+            if not store.has_read() and (unseen := store.cover):
                 raise ToolError(f"nothing was written, since you have not read the cover. It says:\n{unseen}")
-            own.cover = text
+            store.cover = text
         return "The cover is replaced."
 
     @server.tool()
     def read_card(memory: str, key: str) -> str:
         """Read one card."""
-        with opened(memory) as own:
-            return own[key]
+        with opened(memory) as store:
+            return store[key]
 
     @server.tool()
     def add_card(memory: str, key: str, text: str) -> str:
         """Add a card under a key that is not yet used."""
-        with opened(memory) as own:
-            own.add(key, text)
+        with opened(memory) as store:
+            store.add(key, text)
         return "The card is added."
 
     @server.tool()
     def update_card(memory: str, key: str, text: str) -> str:
         """Replace the whole text of a card that exists. Read it first."""
-        with opened(memory) as own:
-            if not own.has_read(key) or key not in own:
-                raise ToolError(f"nothing was written, since you have not read the card. It says:\n{own[key]}")
-            own[key] = text
+        with opened(memory) as store:
+            if not store.has_read(key) or key not in store:
+                raise ToolError(f"nothing was written, since you have not read the card. It says:\n{store[key]}")
+            store[key] = text
         return "The card is updated."
 
     @server.tool()
     def search_cards(memory: str, words: str) -> str:
         """Find the cards that hold any of these words, and show how each begins."""
-        with opened(memory) as own:  # Another object searches, since an excerpt does not count as reading.
+        with opened(memory) as store:  # Search a separate instance: an excerpt does not count as a read.
             return (
                 "\n\n".join(
-                    f"[{key}]\n{text[:_EXCERPT]}" for key, text in Memory(own.id, own.workdir).search(words).items()
+                    f"[{key}]\n{text[:_EXCERPT]}" for key, text in Memory(store.id, store.workdir).search(words).items()
                 )
                 or "No card matches."
             )

@@ -9,49 +9,50 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..store.masking import Masker
-from .extras import lacking_extra
+from .extras import missing_extra
 
 _REFUSED_BY_STATUS = re.compile(r"(?:error|status(?: code)?)[=: ]+(?!504)[45]\d\d\b", re.IGNORECASE)
 
 
-class Undelivered(NamedTuple):
+class DeliveryFailure(NamedTuple):
     why: str
     is_certain: bool
-    """If not, it may have arrived all the same: the answer was lost, say."""
+    """If false, the message may still have arrived: for example, when only the response was lost."""
 
 
-def fault_of(address: str) -> str | None:
-    """What is wrong with an address, in words that do not give it away."""
-    if lacking := lacking_extra("notify", "apprise"):
-        return lacking
+def address_error(address: str) -> str | None:
+    """What is wrong with an address, if anything. The message never includes the address."""
+    if problem := missing_extra("notify", "apprise"):
+        return problem
     import apprise
 
-    is_sound = apprise.Apprise().add(address)
-    return (
-        None if is_sound else "it does not hold an Apprise URL, such as `mailto://...`, `slack://...` or `tgram://...`."
-    )
+    if apprise.Apprise().add(address):
+        return None
+    return "it does not hold an Apprise URL, such as `mailto://...`, `slack://...` or `tgram://...`."
 
 
-def send(address: str, title: str, text: str) -> Undelivered | None:
-    """This blocks."""
+def send(address: str, title: str, text: str) -> DeliveryFailure | None:
+    """Send the message, blocking until done. Returns None on success."""
     import apprise
 
-    said: list[str] = []
+    log_lines: list[str] = []
     errors: list[BaseException] = []
 
-    def hear(entry: Any, _service: object) -> None:
-        """Apprise keeps its exceptions to itself, but logs each while it handles it."""
-        said.append(entry.message)
+    def on_log(entry: Any, _service: object) -> None:
+        """Apprise swallows exceptions, but logs from inside its `except` blocks, where we can read them."""
+        log_lines.append(entry.message)
         errors.extend(_chain(sys.exception()))
 
     result = apprise.Apprise(address).notify(
-        text, title, body_format=apprise.NotifyFormat.TEXT, log_callback=hear, log_level=logging.WARNING
+        text, title, body_format=apprise.NotifyFormat.TEXT, log_callback=on_log, log_level=logging.WARNING
     )
     if result:
         return None
-    why = " ".join([*said[-2:], *(f"({type(error).__name__})" for error in errors[-1:])]) or "Apprise gave no reason"
+    why = (
+        " ".join([*log_lines[-2:], *(f"({type(error).__name__})" for error in errors[-1:])]) or "Apprise gave no reason"
+    )
     is_certain = not any(result) and (any(map(_came_before_delivery, errors)) or bool(_REFUSED_BY_STATUS.search(why)))
-    return Undelivered(Masker(re.findall(r"[^\s/:@?&=,]{6,}", address))(why)[:400], is_certain)
+    return DeliveryFailure(Masker(re.findall(r"[^\s/:@?&=,]{6,}", address))(why)[:400], is_certain)
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:

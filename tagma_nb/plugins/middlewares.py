@@ -5,8 +5,8 @@ from pathlib import Path, PurePath
 from pydantic import Field
 
 from . import Context, PluginOptions, Prompt, TaskError, Template, WorkdirPath
-from .completions import missing
-from .extras import lacking_extra
+from .completions import explain_missing_path
+from .extras import missing_extra
 
 _DOCUMENTS = (
     ".pdf",
@@ -34,12 +34,12 @@ class StaticContext:
         max_chars: int = Field(200_000, ge=1, description="A longer text fails the task.")
 
     def lacks(self, options: Options) -> str | None:
-        return lacking_extra("documents", "anydoc") if options.file.lower().endswith(_DOCUMENTS) else None
+        return missing_extra("documents", "anydoc") if options.file.lower().endswith(_DOCUMENTS) else None
 
     def enhance(self, options: Options, prompt: Prompt, context: Context) -> Prompt:
         path, name = context.path(options.file), context.fill(options.file)
         if not path.is_file():
-            raise TaskError(f"the context file {missing(name, context)}")
+            raise TaskError(f"the context file {explain_missing_path(name, context)}")
         is_document = path.suffix.lower() in _DOCUMENTS
         text = _as_markdown(path, name) if is_document else _as_text(path, name, options.max_chars + 1)
         if len(text) > options.max_chars:
@@ -49,23 +49,24 @@ class StaticContext:
         )
 
 
-def _as_text(path: Path, name: str, most: int) -> str:
+def _as_text(path: Path, name: str, max_chars: int) -> str:
     try:
         with path.open(encoding="utf-8-sig") as file:
-            return file.read(most)
+            return file.read(max_chars)
     except UnicodeDecodeError:
         raise TaskError(f"the context file `{name}` is not UTF-8 text. Save it again as UTF-8") from None
 
 
 def _as_markdown(path: Path, name: str) -> str:
-    if lacking := lacking_extra("documents", "anydoc"):
-        raise TaskError(lacking)
+    if problem := missing_extra("documents", "anydoc"):
+        raise TaskError(problem)
     import anydoc
 
     try:
         text: str = anydoc.to_markdown(path)  # It goes to the network only if asked for OCR.
     except anydoc.NeedsOcrError as error:
-        pages = f"page{'s' * (len(error.pages) > 1)} {', '.join(map(str, error.pages[:10]))}"
+        noun = "pages" if len(error.pages) > 1 else "page"
+        pages = f"{noun} {', '.join(map(str, error.pages[:10]))}"
         raise TaskError(f"the context file `{name}` is a scan with no text on {pages}. Put it through OCR") from None
     except anydoc.EncryptedError:
         raise TaskError(f"the context file `{name}` is encrypted. Save a copy without its password") from None

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from ..process import in_thread
 from . import Context, PluginOptions, Reply, Request, TaskError, Usage
-from .extras import lacking_extra
+from .extras import missing_extra
 
 
 class OpenAI:
@@ -34,7 +34,7 @@ class OpenAI:
             return "the `openai` driver needs a `model`."
         if request.mcp:
             return "the `openai` driver has no tools, so it cannot use `mcp`. Choose an agent program."
-        return lacking_extra("openai", "openai")
+        return missing_extra("openai", "openai")
 
     async def run(self, options: Options, request: Request, context: Context) -> Reply:
         import openai
@@ -105,4 +105,4 @@ def _history(session_id: str | None, context: Context) -> list[Any]:
     try:
         return list(json.loads((context.log_dir.parent / session_id).read_bytes()))
     except FileNotFoundError:
-        raise TaskError("the conversation to carry on was pruned with its run's logs. Run its task again") from None
+        raise TaskError("the conversation to continue was pruned with its run's logs. Run its task again") from None

@@ -85,7 +85,7 @@ class Request:
     reasoning_effort: str | None = None
     permissions: Permissions = Permissions.model_construct()  # noqa: RUF009
     session_id: str | None = None
-    """A conversation of this driver's, in this folder, to fork and carry on."""
+    """A conversation of this driver's, in this folder, to fork and continue."""
     spent: Usage = Usage()  # noqa: RUF009
     """What that conversation has used so far, for programs that report running totals."""
     mcp: Mapping[str, McpServer] = field(default_factory=dict)
@@ -111,7 +111,7 @@ class Reply(NamedTuple):
 class Verdict(NamedTuple):
     passed: bool
     feedback: str = ""
-    """Why not. It becomes the task's reason, and a prompt's next attempt is told."""
+    """Why it failed. This becomes the task's reason, and is shown to a prompt's next attempt."""
 
 
 class Finished(NamedTuple):
@@ -140,7 +140,7 @@ class Program(NamedTuple):
 
 
 class Elsewhere:
-    """A value that stays where an executor made it, until something here needs it."""
+    """A remote value. It stays where an executor made it until this process needs it."""
 
     def __init__(
         self, description: str, handle: Any, fetch: Callable[[Any], Any], is_there: Callable[[Any], bool]
@@ -148,33 +148,33 @@ class Elsewhere:
         self.description, self.handle = description, handle
         self._fetch, self._is_there = fetch, is_there
         self._lock = threading.Lock()
-        self.here: list[Any] = []
-        """It holds the value, once that has been fetched."""
+        self.fetched: list[Any] = []
+        """Empty until the value has been fetched, and then holds just that value."""
 
     @classmethod
     def gathered(cls, parts: list[Any]) -> "Elsewhere":
-        """The list of a `for_each`, some of whose items are elsewhere. Its handle is that list."""
+        """The list of a `for_each`, some of whose items are remote. Its handle is that list."""
         return cls(
             f"list of {len(parts):,}",
             parts,
             lambda parts: [each.fetch() if isinstance(each, cls) else each for each in parts],
-            lambda parts: all(each.is_at_hand for each in parts if isinstance(each, cls)),
+            lambda parts: all(each.is_available for each in parts if isinstance(each, cls)),
         )
 
     @property
-    def is_at_hand(self) -> bool:
-        return bool(self.here) or self._is_there(self.handle)
+    def is_available(self) -> bool:
+        return bool(self.fetched) or self._is_there(self.handle)
 
     def fetch(self) -> Any:
         """This blocks. Raises TagmaError."""
         with self._lock:
-            if not self.here:
-                self.here, self.handle = [self._fetch(self.handle)], None
-        return self.here[0]
+            if not self.fetched:
+                self.fetched, self.handle = [self._fetch(self.handle)], None
+        return self.fetched[0]
 
 
 class Produced(Protocol):
-    """What an attempt gave, before its checks."""
+    """An attempt's result, before its checks."""
 
     exit_code: int | None
     normalized_output: str | None
@@ -257,12 +257,12 @@ class Context(Protocol):
         """For an executor: await the part that the task's `timeout` covers, which is not the wait in a queue."""
 
     async def shared(self, open_it: "Callable[[Context], AbstractAsyncContextManager[T]]") -> T:
-        """What `open_it` gives, opened for the first task of the run that asks, and closed at the run's end."""
+        """A resource shared by the run: opened for the first task that asks, and closed when the run ends."""
 
     async def approval(
         self, message: str, *, timeout: float = 0, metadata: Mapping[str, Any] | None = None, notify: str | None = None
     ) -> Decision:
-        """Put the task to a person. This returns only if they approve. `notify` names a connection to tell."""
+        """Ask a person for approval. Returns only if they approve. `notify` names a connection to notify."""
 
 
 class Driver(Protocol):
@@ -284,4 +284,4 @@ class Middleware(Protocol):
 
 class Executor(Protocol):
     async def execute(self, options: Any, work: Call | Program, context: Context) -> Any:
-        """Gives a call's value, which may be an `Elsewhere`; or a program's exit code."""
+        """Returns a call's value, which may be an `Elsewhere`, or a program's exit code."""

@@ -22,7 +22,7 @@ METHODS: dict[Category, str] = {
 }
 ENTRY_POINTS = "tagma_nb.plugins"
 
-# A built-in stands here as `module:class` until it is first wanted.
+# A built-in is listed as `module:class`, and imported on first use.
 _handlers: dict[Category, dict[str, Any]] = {
     "drivers": {
         "opencode": "agents.opencode:OpenCode",
@@ -98,7 +98,7 @@ def load_plugins(names: Iterable[str], workdir: str | Path = ".") -> None:
 
     for name in [names] if isinstance(names, str) else names:
         if name.startswith("@tagma/"):
-            continue  # The original's packages are our built-ins.
+            continue  # Tagma's own plugin packages are built in here.
         try:
             for entry in entry_points(group=ENTRY_POINTS, name=name):
                 if callable(register := entry.load()):

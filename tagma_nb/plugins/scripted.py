@@ -6,7 +6,7 @@ from . import Context, Many, PluginOptions, Request, Template
 
 
 class Scripted:
-    """Gives its replies in turn, repeating the last. With none, it echoes the prompt. It needs no key or network."""
+    """Returns its replies in turn, repeating the last. With none, it echoes the prompt. It needs no key or network."""
 
     class Options(PluginOptions):
         replies: Many[Template] = Field((), description="One answer for each call of the task.")

@@ -22,7 +22,7 @@ class SharedResources:
         return opened
 
     async def close(self) -> list[str]:
-        """Gives what went wrong, which is too late to fail a task."""
+        """Close everything. Errors are returned as messages, because it is too late to fail a task."""
         if not self._opening:
             return []
         for opening in self._opening.values():

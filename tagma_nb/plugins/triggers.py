@@ -23,7 +23,7 @@ class Manual:
         message: Template | None = Field(None, description="What the approver is asked.")
         timeout: Duration = Field(0, description="How long to wait for a decision.")
         metadata: dict[str, Any] | None = Field(None, description="Passed on to the approval gateway.")
-        notify: str | None = Field(None, description="The connection that is told when the gate opens.")
+        notify: str | None = Field(None, description="The connection to notify when the gate opens.")
 
     async def watch(self, options: Options, context: Context) -> None:
         default = f'Manual confirmation required for task "{context.task_id}"'
@@ -40,8 +40,8 @@ class File:
 
     async def watch(self, options: Options, context: Context) -> None:
         while True:
-            await _appears(lambda: context.path(options.path), Path.is_file)
-            if await is_finished(context.path(options.path)):
+            await _wait_until_exists(lambda: context.path(options.path), Path.is_file)
+            if await is_fully_written(context.path(options.path)):
                 return
 
 
@@ -53,14 +53,14 @@ class Directory:
         timeout: Duration = Field(0, description="How long to wait for it.")
 
     async def watch(self, options: Options, context: Context) -> None:
-        await _appears(lambda: context.path(options.path), Path.is_dir)
+        await _wait_until_exists(lambda: context.path(options.path), Path.is_dir)
 
 
-async def _appears(locate: Callable[[], Path], is_there: Callable[[Path], bool]) -> None:
-    while not is_there(path := locate()):
+async def _wait_until_exists(locate: Callable[[], Path], exists: Callable[[Path], bool]) -> None:
+    while not exists(path := locate()):
         path.parent.mkdir(parents=True, exist_ok=True)
         stop = threading.Event()
-        watching = in_thread(_wait_for_entry, path, is_there, stop)
+        watching = in_thread(_wait_for_entry, path, exists, stop)
         try:
             await asyncio.shield(watching)
         finally:
@@ -68,7 +68,7 @@ async def _appears(locate: Callable[[], Path], is_there: Callable[[Path], bool])
             await wait_out(watching)
 
 
-def _wait_for_entry(path: Path, is_there: Callable[[Path], bool], stop: threading.Event) -> None:
+def _wait_for_entry(path: Path, exists: Callable[[Path], bool], stop: threading.Event) -> None:
     import watchfiles
 
     # The timeouts catch what has no event: a file made before the watch began, or by another machine on NFS.
@@ -83,11 +83,11 @@ def _wait_for_entry(path: Path, is_there: Callable[[Path], bool], stop: threadin
         yield_on_timeout=True,
         raise_interrupt=False,
     ):
-        if is_there(path) or not path.parent.is_dir():
+        if exists(path) or not path.parent.is_dir():
             return
 
 
-async def is_finished(path: Path) -> bool:
+async def is_fully_written(path: Path) -> bool:
     try:
         before = path.stat()
         await asyncio.sleep(min(max(_STEADY_SECONDS - (time.time() - before.st_mtime), 0), _STEADY_SECONDS))

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic import Field, model_validator
 
 from ..process import in_thread, wait_out
-from ..spec.starters import Listening, Port, UrlPath
+from ..spec.start_on import ListenOptions, Port, UrlPath
 from . import Context, Duration, TaskError
-from .extras import lacking_extra
+from .extras import missing_extra
 
 if TYPE_CHECKING:
     from .webhooks import Address
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 class Webhook:
     """Waits for a POST. Each one wakes the task that has waited longest; its body does not reach the task."""
 
-    class Options(Listening):
+    class Options(ListenOptions):
         port: Port = Field(description="The port to listen on.")
         path: UrlPath = Field("/webhook", description="The path to post to.")
         timeout: Duration = Field(7200, description="How long to wait for it.")
@@ -34,7 +34,7 @@ class Webhook:
             return self
 
     def lacks(self, options: Options) -> str | None:
-        return lacking_extra("serve", "aiohttp")
+        return missing_extra("serve", "aiohttp")
 
     async def watch(self, options: Options, context: Context) -> None:
         from .webhooks import Address
@@ -42,17 +42,17 @@ class Webhook:
         secret = options.secret_env and context.env.get(options.secret_env)
         if options.secret_env and not secret:
             raise TaskError(f"the webhook's secret is not set. Set the environment variable {options.secret_env}")
-        line = await context.shared(
-            _Line(Address(options.host, options.port, options.path, secret, options.max_body_bytes))
+        waiters = await context.shared(
+            _WaitQueue(Address(options.host, options.port, options.path, secret, options.max_body_bytes))
         )
         called: Future[None] = Future()
-        line.append(called)
+        waiters.append(called)
         await asyncio.wrap_future(called)
 
 
 @dataclass(frozen=True)
-class _Line:
-    """The tasks of one run that wait at an address. It listens until the run ends."""
+class _WaitQueue:
+    """Opens the queue of one run's tasks that wait at an address, and listens until the run ends."""
 
     address: "Address"
 

@@ -17,7 +17,7 @@ from ..spec.problems import TagmaError
 _SIGNATURE_HEADERS = ("X-Tagma-Signature", "X-Hub-Signature-256")
 
 Receiver = Callable[[Any], tuple[int, Mapping[str, Any]]]
-"""It is given the body, on a thread. It gives the reply's status and its JSON."""
+"""Called on a thread with the request's body. Returns the response's status and JSON."""
 
 
 class Address(NamedTuple):
@@ -61,8 +61,8 @@ class _Port:
             await runner.cleanup()
 
     async def _handle(self, request: web.BaseRequest) -> web.Response:
-        status, said = await self._answer(request)
-        return web.json_response({"error": said} if isinstance(said, str) else said, status=status)
+        status, body = await self._answer(request)
+        return web.json_response({"error": body} if isinstance(body, str) else body, status=status)
 
     async def _answer(self, request: web.BaseRequest) -> tuple[int, Mapping[str, Any] | str]:
         route = self.routes.get(request.path)

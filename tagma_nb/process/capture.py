@@ -1,4 +1,4 @@
-"""Sending what a function prints and shows to its own task, whichever thread it is on."""
+"""Redirecting a function's prints and displays to its own task, whichever thread it is on."""
 
 import contextlib
 import contextvars
@@ -25,7 +25,7 @@ _diverted: dict[str, object] = {}
 def divert(owner: Any, method: str, in_task: Callable[..., Any]) -> None:
     """Until capturing ends, calls of the method that come from a task go to `in_task(sink, ...)`.
 
-    The object itself is patched, not replaced, so those who hold it already, like logging's handlers, are caught too.
+    The object itself is patched, not replaced, so existing references to it, as in logging's handlers, are covered too.
     """
     original = getattr(owner, method)
     was_own = method in getattr(owner, "__dict__", ())
@@ -56,7 +56,7 @@ def capturing() -> Iterator[None]:
 
 
 def divert_streams() -> None:
-    """Called before each function, since others replace `sys.stdout` whenever they like."""
+    """Call this before each function, because other code may replace `sys.stdout` at any time."""
     if _diverted.get("stdout") is sys.stdout and _diverted.get("stderr") is sys.stderr:
         return
     with _lock:
@@ -79,7 +79,7 @@ def _writer(name: str) -> Callable[[Sink, str], int]:
 
 
 def _divert_displays() -> None:
-    """`display()` exists only where a shell has put it among the built-ins, and then it has a publisher."""
+    """`display()` exists only under IPython, where it goes through the shell's publisher."""
     shell = ipython()
     if shell and _diverted.get("display") is not shell.display_pub:
         _diverted["display"] = shell.display_pub
@@ -88,5 +88,5 @@ def _divert_displays() -> None:
 
 
 def ipython() -> Any:
-    """The shell that this process is, if it is one."""
+    """The running IPython shell, or None."""
     return getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()

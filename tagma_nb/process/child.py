@@ -10,12 +10,12 @@ import subprocess
 from collections.abc import Mapping, Sequence
 
 from .guardian import guardian
-from .system import as_started
+from .system import popen_args
 from .threads import in_thread, settle, wait_out
-from .tree import MARK, end_tree
+from .tree import TAG_VARIABLE, end_tree
 
 _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
-_EXITS = {
+_EXIT_REASONS = {
     126: "the program is not executable",
     127: "the program was not found",
     137: "it was killed, often for using too much memory",
@@ -33,19 +33,19 @@ class StartError(Exception):
 
 
 def explain_exit(code: int) -> str:
-    why = _EXITS.get(code)
+    why = _EXIT_REASONS.get(code)
     if why is None and code - 128 in signal.valid_signals():
         why = f"it was ended by a signal, {signal.strsignal(code - 128)}"
     return f"exit code {code} ({why})" if why else f"exit code {code}"
 
 
 class ProcessGroup:
-    """The children of one run. What they leave running in the background lives until the family is closed."""
+    """The children of one run. What they leave running in the background lives until the group is closed."""
 
     def __init__(self) -> None:
         self.grace = 3.0
         """The seconds between asking a child to end and killing it."""
-        self._mark = f"{secrets.token_hex(8)}:"
+        self._tag_prefix = f"{secrets.token_hex(8)}:"
         self._serials = itertools.count()
         self._is_watched = False
         self._leaders: set[int] = set()
@@ -54,34 +54,33 @@ class ProcessGroup:
     async def run(
         self, argv: Sequence[str], *, cwd: str, env: Mapping[str, str], stdin: str | None, stdout: str, stderr: str
     ) -> int:
-        """Run a program on these files and give its exit code, 128 + n for a signal.
+        """Run a program on these files and return its exit code, 128 + n for a signal.
 
-        It has ended when its process has, whoever still holds its files. If this call is cancelled, the program and
-        all that it started are gone by the time the cancellation is raised.
+        Returns when the process exits, even if its descendants still hold the files. If this call is cancelled,
+        the program and its descendants are ended before the cancellation is raised.
         """
         if not self._is_watched:
             self._is_watched = True
-            guardian.watch(self._mark)
-        mark = f"{self._mark}{next(self._serials)}:"
+            guardian.watch(self._tag_prefix)
+        tag = f"{self._tag_prefix}{next(self._serials)}:"
         descriptors: list[int] = []
         try:
             for path, flags in ((stdin or os.devnull, os.O_RDONLY), (stdout, _APPEND), (stderr, _APPEND)):
                 descriptors.append(os.open(path, flags, 0o600))
-            process = _start(argv, cwd, {**env, MARK: mark}, *descriptors)
+            process = _start(argv, cwd, {**env, TAG_VARIABLE: tag}, *descriptors)
         finally:
             for descriptor in descriptors:
                 os.close(descriptor)
         self._leaders.add(process.pid)
         guardian.watch(str(process.pid))
         try:
-            await _exit_of(process)
+            await _wait_for_exit(process)
         except BaseException:
-            await wait_out(in_thread(self._end, process, mark))
+            await wait_out(in_thread(self._end, process, tag))
             raise
         finally:
-            asyncio.get_running_loop().call_soon(
-                self._forget_if_alone, process.pid
-            )  # Once the next child is on its way.
+            # Deferred, so that it does not delay the start of the next child.
+            asyncio.get_running_loop().call_soon(self._forget_if_group_is_empty, process.pid)
         return process.returncode if process.returncode >= 0 else 128 - process.returncode
 
     async def close(self, *, sweep: bool) -> None:
@@ -93,33 +92,33 @@ class ProcessGroup:
             if self._leaders or sweep:
                 await wait_out(in_thread(self._end_leftovers))
         finally:
-            guardian.forget(self._mark, *map(str, self._leaders))
+            guardian.forget(self._tag_prefix, *map(str, self._leaders))
 
-    def _forget_if_alone(self, leader: int) -> None:
+    def _forget_if_group_is_empty(self, leader: int) -> None:
         try:
             os.killpg(leader, 0)
         except (AttributeError, OSError):
             self._leaders.discard(leader)
             guardian.forget(str(leader))
 
-    def _end(self, process: "subprocess.Popen[bytes]", mark: str) -> None:
-        end_tree([process.pid], (mark,), self.grace)
+    def _end(self, process: "subprocess.Popen[bytes]", tag: str) -> None:
+        end_tree([process.pid], (tag,), self.grace)
         process.wait()
 
     def _end_leftovers(self) -> None:
         import psutil
 
-        # These leaders were reaped. A process that has one's number now is a stranger, and so is its session.
-        end_tree([leader for leader in self._leaders if not psutil.pid_exists(leader)], (self._mark,), self.grace)
+        # These leaders were reaped, so a live process with one of their pids is unrelated, as is its session.
+        end_tree([leader for leader in self._leaders if not psutil.pid_exists(leader)], (self._tag_prefix,), self.grace)
 
 
 def _start(
     argv: Sequence[str], cwd: str, env: Mapping[str, str], stdin: int, stdout: int, stderr: int
 ) -> "subprocess.Popen[bytes]":
     try:
-        # A session of its own keeps the kernel's interrupt from reaching it, and it from reading our terminal.
+        # A new session shields the child from the kernel's interrupt, and stops it reading our terminal.
         return subprocess.Popen(
-            as_started(argv, env), cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True
+            popen_args(argv, env), cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True
         )
     except OSError as error:
         if error.filename == cwd:
@@ -132,11 +131,11 @@ def _start(
         raise StartError(f"cannot start `{argv[0]}`: {error}") from None
 
 
-async def _exit_of(process: "subprocess.Popen[bytes]") -> None:
+async def _wait_for_exit(process: "subprocess.Popen[bytes]") -> None:
     loop = asyncio.get_running_loop()
     try:
         descriptor = os.pidfd_open(process.pid)
-    except (AttributeError, OSError):  # Only Linux can tell the loop; elsewhere a thread waits.
+    except (AttributeError, OSError):  # Only Linux has pidfd. Elsewhere a thread waits.
         await in_thread(process.wait)
         return
     exited = loop.create_future()
@@ -144,10 +143,10 @@ async def _exit_of(process: "subprocess.Popen[bytes]") -> None:
         loop.add_reader(descriptor, settle, exited, None)
         await exited
     finally:
-        loop.call_soon(_let_go, loop, descriptor)
+        loop.call_soon(_close_pidfd, loop, descriptor)
     process.wait()
 
 
-def _let_go(loop: asyncio.AbstractEventLoop, descriptor: int) -> None:
+def _close_pidfd(loop: asyncio.AbstractEventLoop, descriptor: int) -> None:
     loop.remove_reader(descriptor)
     os.close(descriptor)

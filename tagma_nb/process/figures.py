@@ -18,7 +18,7 @@ _by_task: "weakref.WeakKeyDictionary[Sink, OrderedDict[Any, Any]]" = weakref.Wea
 
 
 class _FiguresByTask(MutableMapping[Any, Any]):
-    """Stands in for pyplot's table. Outside a task, it is that table."""
+    """Replaces pyplot's table. Outside a task, it delegates to the original."""
 
     def __init__(self, shared: OrderedDict[Any, Any]) -> None:
         self._shared = shared
@@ -76,7 +76,7 @@ def _separate() -> None:
 
 
 def show_open_figures(sink: Sink) -> None:
-    """Do for a task what the end of a cell does."""
+    """Display the task's open figures and drop them, as the end of a cell does."""
     if _by_task and sink in _by_task:
         for manager in _by_task.pop(sink).values():
             sink.display(figure_bundle(manager.canvas.figure))

@@ -1,4 +1,4 @@
-"""Our side of the guardian, which ends our children if we are killed before we can."""
+"""Starts the guardian: a watchdog process that ends our children if we are killed before we can."""
 
 import atexit
 import os
@@ -12,16 +12,16 @@ from . import tree
 
 
 class Guardian:
-    """Keeps a roster of live children in a file. The guardian reads it only once the pipe from us has closed."""
+    """Lists the live children in a file, which the guardian reads once our pipe to it has closed."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._entries: set[str] = set()
         self._process: subprocess.Popen[bytes] | None = None
-        self._roster = -1
+        self._list_fd = -1
 
     def watch(self, entry: str) -> None:
-        """`entry` is a child's process id, or the start of a family's marks."""
+        """`entry` is a child's process id, or a process group's tag prefix."""
         with self._lock:
             self._entries.add(entry)
             if self._process is None or (":" in entry and self._process.poll() is not None):
@@ -34,8 +34,8 @@ class Guardian:
             self._write()
 
     def _start(self) -> None:
-        self.leave()
-        self._roster, path = tempfile.mkstemp(prefix="tagma-children-")
+        self.detach()
+        self._list_fd, path = tempfile.mkstemp(prefix="tagma-children-")
         self._process = subprocess.Popen(
             [sys.executable, "-P", tree.__file__, path],
             stdin=subprocess.PIPE,
@@ -47,23 +47,23 @@ class Guardian:
 
     def _write(self) -> None:
         if self._process:
-            os.lseek(self._roster, 0, os.SEEK_SET)
-            os.write(self._roster, f"{' '.join(self._entries)}\n".encode())
+            os.lseek(self._list_fd, 0, os.SEEK_SET)
+            os.write(self._list_fd, f"{' '.join(self._entries)}\n".encode())
 
-    def leave(self) -> None:
-        """Let go of the guardian, which then does its work if no other process holds the pipe."""
+    def detach(self) -> None:
+        """Close our end of the pipe. The guardian then cleans up, unless another process still holds the pipe."""
         if self._process and self._process.stdin:
             self._process.stdin.close()
-            os.close(self._roster)
+            os.close(self._list_fd)
             with warnings.catch_warnings(action="ignore", category=ResourceWarning):  # It is meant to outlive us.
                 self._process = None
 
     def _after_fork(self) -> None:
         self._lock, self._entries = threading.Lock(), set()
-        self.leave()
+        self.detach()
 
 
 guardian = Guardian()
-atexit.register(guardian.leave)
+atexit.register(guardian.detach)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=guardian._after_fork)

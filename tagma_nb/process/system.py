@@ -17,7 +17,7 @@ _CMD_FLAGS = ["/d", "/s", "/c"]
 
 
 def posix_shell(environment: Mapping[str, str]) -> str | None:
-    """On Windows there is one only if Git for Windows, or the like, has brought it."""
+    """The path of a POSIX shell. Windows has one only if Git for Windows, or the like, is installed."""
     if chosen := environment.get("PIPELINE_SHELL") or ("" if WINDOWS else "/bin/sh"):
         return chosen
     git = shutil.which("git", path=environment.get("PATH"))
@@ -31,8 +31,8 @@ def shell_argv(script: str, environment: Mapping[str, str]) -> list[str]:
     return [environment.get("COMSPEC", "cmd.exe"), *_CMD_FLAGS, script.strip()]
 
 
-def as_started(argv: Sequence[str], environment: Mapping[str, str]) -> Sequence[str] | str:
-    """What to hand to the system. Raises ValueError for what Windows would misread."""
+def popen_args(argv: Sequence[str], environment: Mapping[str, str]) -> Sequence[str] | str:
+    """The `args` for `Popen`. Raises ValueError for a command that Windows would misread."""
     if not WINDOWS:
         return argv
     if list(argv[1:4]) == _CMD_FLAGS:
@@ -57,7 +57,7 @@ def child_environment() -> dict[str, str]:
 
 
 def wait_for_input(stream: IO[str], seconds: float) -> bool:
-    """Whether to read now. On a terminal, a reader that blocked would swallow a line meant for somebody else."""
+    """Whether to read now. On a terminal, a blocked read would swallow a line meant for another reader."""
     return WINDOWS or not stream.isatty() or bool(select.select([stream], [], [], seconds)[0])
 
 

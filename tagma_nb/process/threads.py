@@ -27,12 +27,13 @@ class _Call(NamedTuple):
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
     lingering: "list[queue.SimpleQueue[Any]]"
-    """Where its caller still waits for the outcome. Whoever pops that first decides how the outcome travels."""
+    """Holds the queue on which a lingering caller waits. If the worker pops it first, the outcome goes there.
+    If the caller pops it first, the outcome goes through the loop."""
 
 
 class _Workers:
-    """Waking a thread costs more than a short call. So one worker takes call after call, and before each it makes
-    sure that another is on its way for the rest: no call ever waits for one that is slow."""
+    """Waking a thread costs more than a short call, so one worker runs queued calls in a row. Before each, it
+    wakes another worker for the rest, so that no call waits behind a slow one."""
 
     def __init__(self) -> None:
         self.reset()
@@ -57,32 +58,32 @@ class _Workers:
     def _start_one(self) -> None:
         try:
             threading.Thread(target=self._work, name="tagma-worker", daemon=True).start()
-        except RuntimeError:  # The system allows no more, so the calls wait for those that there are.
+        except RuntimeError:  # Thread limit reached: the calls wait for the existing workers.
             self._one_is_waking = False
 
     def _work(self) -> None:
-        bell: queue.SimpleQueue[None] = queue.SimpleQueue()
+        wakeup: queue.SimpleQueue[None] = queue.SimpleQueue()
         while True:
             self._one_is_waking = False
-            while self._take_one():
+            while self._run_next():
                 pass
-            self._idle.append(bell)
+            self._idle.append(wakeup)
             try:
-                bell.get(timeout=_IDLE_SECONDS)
+                wakeup.get(timeout=_IDLE_SECONDS)
             except queue.Empty:
-                with contextlib.suppress(ValueError):  # Already taken from the list: it is about to ring.
-                    self._idle.remove(bell)
+                with contextlib.suppress(ValueError):  # Already popped from the list: a wakeup is on its way.
+                    self._idle.remove(wakeup)
                     return
-                bell.get()
+                wakeup.get()
 
-    def _take_one(self) -> bool:
+    def _run_next(self) -> bool:
         try:
             call = self._calls.popleft()
         except IndexError:
             return False
         if self._calls:
             self._wake_one()
-        _make(call)
+        _run_call(call)
         return True
 
 
@@ -91,12 +92,12 @@ _outcomes: "weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _Outcomes]" = w
 
 
 class _Outcomes(deque[tuple["asyncio.Future[Any]", object, Exception | None]]):
-    """Those that wait for one loop, which is woken once for all of them."""
+    """Finished calls to deliver on one loop, which is woken once for the whole batch."""
 
-    is_announced = False
+    is_scheduled = False
 
     def deliver(self) -> None:
-        self.is_announced = False
+        self.is_scheduled = False
         while self:
             settle(*self.popleft())
 
@@ -104,7 +105,7 @@ class _Outcomes(deque[tuple["asyncio.Future[Any]", object, Exception | None]]):
 def in_thread(function: Callable[..., T], *arguments: Any, linger: bool = False) -> "asyncio.Future[T]":
     """Start the call on a daemon thread, in a copy of the current context.
 
-    A caller with nothing else to do may `linger` for an instant: a short call then costs no turn of the loop.
+    With `linger`, block briefly for the result, so that a short call needs no iteration of the loop.
     """
     future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
     call = _Call(future, contextvars.copy_context(), function, arguments, [])
@@ -137,34 +138,34 @@ async def wait_out(future: "asyncio.Future[T]") -> T:
     return future.result()
 
 
-def _make(call: _Call) -> None:
+def _run_call(call: _Call) -> None:
     result = error = None
     try:
         result = call.context.run(call.function, *call.arguments)
     except Exception as raised:
         error = raised
-    except BaseException as raised:  # Raised on the loop, an exit would stop it.
+    except BaseException as raised:  # SystemExit or KeyboardInterrupt would stop the loop.
         error = RuntimeError(f"it raised {raised!r}")
     try:
         call.lingering.pop().put((result, error))
     except IndexError:
-        _hand_back(call.future, result, error)
+        _deliver_on_loop(call.future, result, error)
 
 
-def _hand_back(future: "asyncio.Future[Any]", result: object, error: Exception | None) -> None:
+def _deliver_on_loop(future: "asyncio.Future[Any]", result: object, error: Exception | None) -> None:
     loop = future.get_loop()
     outcomes = _outcomes.setdefault(loop, _Outcomes())
     outcomes.append((future, result, error))
     try:
-        if not outcomes.is_announced:
-            outcomes.is_announced = True
+        if not outcomes.is_scheduled:
+            outcomes.is_scheduled = True
             loop.call_soon_threadsafe(outcomes.deliver)
     except RuntimeError:  # The loop has closed, and nobody waits.
         _outcomes.pop(loop, None)
 
 
 def settle(future: "asyncio.Future[Any]", result: object, error: Exception | None = None) -> None:
-    """Give a future its result, unless its waiter has already gone."""
+    """Set a future's result or exception, unless it is already done or cancelled."""
     if future.done():
         return
     if error is None:

@@ -1,4 +1,4 @@
-"""Telling the user's code from libraries', and a traceback that shows theirs."""
+"""Tracebacks that show the user's code and hide library frames."""
 
 import functools
 import os
@@ -19,27 +19,27 @@ def _library_folders() -> tuple[str, ...]:
     return "<frozen", ours, sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()
 
 
-def users_traceback(error: BaseException) -> str:
-    """The frames in the user's code, with cells called as the notebook calls them; or all, if there is none."""
+def user_traceback(error: BaseException) -> str:
+    """Format only the user's frames, with the notebook's names for cells. If there are none, format all frames."""
     whole = traceback.TracebackException.from_exception(error)
-    if any(map(_is_users, whole.stack)):
-        _narrow(whole)
+    if any(map(_is_user_frame, whole.stack)):
+        _keep_user_frames(whole)
     return "".join(whole.format())
 
 
-def _narrow(part: traceback.TracebackException) -> None:
+def _keep_user_frames(part: traceback.TracebackException) -> None:
     name_of = getattr(getattr(ipython(), "compile", None), "format_code_name", lambda file: None)
-    part.stack[:] = filter(_is_users, part.stack)
+    part.stack[:] = filter(_is_user_frame, part.stack)
     for frame in part.stack:
         if frame.line and (named := name_of(frame.filename)):
             frame.filename = " ".join(named)
     for link in ("__cause__", "__context__"):
         earlier = getattr(part, link)
-        if earlier and any(map(_is_users, earlier.stack)):
-            _narrow(earlier)
+        if earlier and any(map(_is_user_frame, earlier.stack)):
+            _keep_user_frames(earlier)
         else:
             setattr(part, link, None)
 
 
-def _is_users(frame: traceback.FrameSummary) -> bool:
+def _is_user_frame(frame: traceback.FrameSummary) -> bool:
     return not is_installed(frame.filename) and not frame.filename.endswith((".pyx", ".pxi"))

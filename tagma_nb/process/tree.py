@@ -1,7 +1,7 @@
-"""Ending all that a child started: terminate, wait, kill.
+"""Ending a process tree: terminate, wait, kill.
 
-Run as a script, this is the guardian. It waits until its parent has gone, however that came about, and then ends
-what the parent left running. So it imports nothing from the package.
+Run as a script, this is the guardian. It waits until its parent exits, for any reason, and then ends what the parent
+left running. That is why it imports nothing from the package.
 """
 
 import contextlib
@@ -14,17 +14,17 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import psutil
 
-MARK = "TAGMA_PROCESS"
-"""Each child has a mark of its own in this variable. It finds the descendants that left both parent and session."""
+TAG_VARIABLE = "TAGMA_PROCESS"
+"""Holds a unique tag for each child, to find descendants that have left both their parent and their session."""
 
 
-def end_tree(leaders: Collection[int], marks: tuple[str, ...], grace: float) -> None:
-    """End these processes, their sessions and descendants, and all whose mark starts with one of `marks`."""
-    members = _members(leaders, marks, set())
+def end_tree(leaders: Collection[int], tags: tuple[str, ...], grace: float) -> None:
+    """End these processes, their sessions and descendants, and all whose tag starts with one of `tags`."""
+    members = _members(leaders, tags, set())
     _signal(members, "terminate", "resume")  # A stopped process would never see the signal.
     _wait_until_gone(members, grace)
     for _ in range(10):  # They may start others while we kill.
-        members = _members(leaders, marks, members)
+        members = _members(leaders, tags, members)
         if not members:
             return
         _signal(members, "kill")
@@ -41,7 +41,7 @@ def _signal(processes: "set[psutil.Process]", *steps: str) -> None:
                 getattr(process, step)()
 
 
-def _members(leaders: Collection[int], marks: tuple[str, ...], known: "set[psutil.Process]") -> "set[psutil.Process]":
+def _members(leaders: Collection[int], tags: tuple[str, ...], known: "set[psutil.Process]") -> "set[psutil.Process]":
     import psutil
 
     children: dict[int, list[psutil.Process]] = {}
@@ -51,7 +51,7 @@ def _members(leaders: Collection[int], marks: tuple[str, ...], known: "set[psuti
             process = psutil.Process(pid)
             children.setdefault(process.ppid(), []).append(process)
             session = os.getsid(pid) if hasattr(os, "getsid") else pid
-            if session in leaders or process in known or process.environ().get(MARK, "").startswith(marks):
+            if session in leaders or process in known or process.environ().get(TAG_VARIABLE, "").startswith(tags):
                 found.append(process)
     for process in found:
         found += children.pop(process.pid, [])
@@ -76,8 +76,10 @@ def _wait_until_gone(processes: "set[psutil.Process]", seconds: float) -> None:
 
 if __name__ == "__main__":
     sys.stdin.buffer.read()
-    with open(sys.argv[1]) as roster:
-        words = roster.readline().split()
+    with open(sys.argv[1]) as file:
+        entries = file.readline().split()
     os.remove(sys.argv[1])
-    if words:
-        end_tree({int(word) for word in words if word.isdigit()}, tuple(word for word in words if ":" in word), 1)
+    if entries:
+        end_tree(
+            {int(entry) for entry in entries if entry.isdigit()}, tuple(entry for entry in entries if ":" in entry), 1
+        )

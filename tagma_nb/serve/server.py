@@ -20,15 +20,15 @@ from ..engine.model.events import now
 from ..engine.plan.options import LaunchMode, RunOptions, namespace_of
 from ..engine.plan.planner import Planner
 from ..engine.reuse.digests import digest
-from ..plugins.extras import lacking_extra
+from ..plugins.extras import missing_extra
 from ..process import child_environment
 from ..spec.problems import PipelineError, Problems, TagmaError
-from ..spec.starters import StartOn
+from ..spec.start_on import StartOn
 from ..store.folders import store_folder
-from ..store.marks import Marks
-from .starters import keep_schedule, next_time, note_files, watch_files
+from ..store.serve_state import ServeState
+from .watchers import next_time, record_existing_files, run_schedule, watch_files
 
-MOST_AT_ONCE = 16
+MAX_CONCURRENT_RUNS = 16
 
 
 class Server:
@@ -43,25 +43,28 @@ class Server:
         self._live: set[Run] = set()
         self._lock = threading.Lock()
         self._stopping = threading.Event()
-        self._undo = contextlib.ExitStack()
+        self._cleanup = contextlib.ExitStack()
         file = pipeline.spec.source and pipeline.spec.source.file
-        self._known_as = os.path.relpath(file, pipeline.workdir) if file else pipeline.name
+        self._pipeline_key = os.path.relpath(file, pipeline.workdir) if file else pipeline.name
 
     def start(self) -> Self:
         """Returns at once. Raises PipelineError."""
         self._check()
         try:
             lock = FileLock(
-                store_folder(self.pipeline.workdir, "serving") / digest(self._known_as, "")[:16], thread_local=False
+                store_folder(self.pipeline.workdir, "serving") / digest(self._pipeline_key, "")[:16], thread_local=False
             )
             lock.acquire(timeout=0)
-            self._undo.callback(lock.release)
+            self._cleanup.callback(lock.release)
             for entry in self.pipeline.spec.config.start_on:
-                self._listen(entry) if entry.webhook else self._watch(entry)
+                if entry.webhook:
+                    self._listen(entry)
+                else:
+                    self._watch(entry)
         except (Timeout, TagmaError) as error:
             self.stop()
             why = (
-                f"{self._known_as} is being served already. Stop that first."
+                f"{self._pipeline_key} is being served already. Stop that first."
                 if isinstance(error, Timeout)
                 else str(error)
             )
@@ -76,11 +79,11 @@ class Server:
         if not was_stopping:
             for run in live:
                 run.abort()
-            self._undo.close()
+            self._cleanup.close()
             for run in live:
                 run.control.done.result()
             self.has_stopped.set()
-            self._say("Stopped.")
+            self._log_line("Stopped.")
         self.has_stopped.wait()
 
     def __enter__(self) -> Self:
@@ -99,8 +102,8 @@ class Server:
             problems.add((), 'it has no `start_on`. Add one, such as `start_on: {cron: "0 9 * * *", timezone: UTC}`.')
         for position, entry in enumerate(entries):
             try:
-                if lacking := not entry.file and lacking_extra("serve", "aiohttp", "cronsim"):
-                    raise ValueError(lacking)
+                if problem := not entry.file and missing_extra("serve", "aiohttp", "cronsim"):
+                    raise ValueError(problem)
                 if entry.secret_env and not os.environ.get(entry.secret_env):
                     raise ValueError(
                         f"the webhook's secret is not set. Set the environment variable {entry.secret_env}."
@@ -111,47 +114,50 @@ class Server:
                 problems.add(("start_on", position), str(error))
         problems.raise_any()
         for entry in entries:
-            if spec.config.inputs or not entry.webhook:  # Or else only a request can tell which names there will be.
-                from_event = ["file"] if entry.file else list(spec.config.inputs or ()) if entry.webhook else []
+            if spec.config.inputs or not entry.webhook:  # Otherwise the input names depend on the request.
+                from_event = []
+                if entry.file:
+                    from_event = ["file"]
+                elif entry.webhook:
+                    from_event = list(spec.config.inputs or ())
                 Planner(self._namespace, child_environment()).plan(
                     spec, [*entry.inputs, *from_event], extras=from_event
                 )
 
     def _watch(self, entry: StartOn) -> None:
         workdir = self.pipeline.workdir
-        marks = self._undo.enter_context(
-            Marks(workdir, f"{self._known_as} {entry.cron or entry.file} {entry.timezone}")
+        state = self._cleanup.enter_context(
+            ServeState(workdir, f"{self._pipeline_key} {entry.cron or entry.file} {entry.timezone}")
         )
         if entry.cron and entry.timezone:
             due = next_time(entry.cron, entry.timezone, now()).astimezone(ZoneInfo(entry.timezone))
-            self._say(f"On the schedule `{entry.cron}`, next at {due:%Y-%m-%d %H:%M %Z}.")
-            work = functools.partial(keep_schedule, entry.cron, entry.timezone, marks)
+            self._log_line(f"On the schedule `{entry.cron}`, next at {due:%Y-%m-%d %H:%M %Z}.")
+            work = functools.partial(run_schedule, entry.cron, entry.timezone, state)
         else:
-            old = note_files(workdir, str(entry.file), marks)
-            self._say(
-                f"Watching for `{entry.file}`." + f" The {old:,} that are there already start no run." * bool(old)
-            )
-            work = functools.partial(watch_files, workdir, str(entry.file), marks)
+            existing = record_existing_files(workdir, str(entry.file), state)
+            note = f" The {existing:,} that are there already start no run." if existing else ""
+            self._log_line(f"Watching for `{entry.file}`.{note}")
+            work = functools.partial(watch_files, workdir, str(entry.file), state)
 
         def start_run(why: str, inputs: dict[str, Any]) -> Future[None]:
             try:
                 return self._start_run(why, entry.inputs | inputs).control.done
-            except TagmaError:  # It has been said.
+            except TagmaError:  # Already logged.
                 refused: Future[None] = Future()
                 refused.set_result(None)
                 return refused
 
-        def keep_at_it() -> None:
+        def work_with_retries() -> None:
             while not self._stopping.is_set():
                 try:
                     work(start_run, self._stopping)
                 except (TagmaError, OSError) as error:
-                    self._say(f"`{entry.cron or entry.file}` met a fault, and tries again in a minute: {error}")
+                    self._log_line(f"`{entry.cron or entry.file}` failed, and is tried again in a minute: {error}")
                     self._stopping.wait(60)
 
-        thread = threading.Thread(target=keep_at_it, name="tagma-serve", daemon=True)
+        thread = threading.Thread(target=work_with_retries, name="tagma-serve", daemon=True)
         thread.start()
-        self._undo.callback(thread.join)
+        self._cleanup.callback(thread.join)
 
     def _listen(self, entry: StartOn) -> None:
         from ..plugins.webhooks import Address, listening
@@ -161,8 +167,8 @@ class Server:
         def receive(body: Any) -> tuple[int, dict[str, Any]]:
             if not isinstance(body, dict):
                 return 400, {"error": "the body must be a JSON object"}
-            if len(self._live) >= MOST_AT_ONCE:
-                return 429, {"error": f"{MOST_AT_ONCE} runs are going. Try again later"}
+            if len(self._live) >= MAX_CONCURRENT_RUNS:
+                return 429, {"error": f"{MAX_CONCURRENT_RUNS} runs are going. Try again later"}
             inputs = {name: value for name, value in body.items() if not declared or name in declared}
             try:
                 return 202, {"run_id": self._start_run(f"a request to {entry.webhook}", inputs | entry.inputs).id}
@@ -171,8 +177,8 @@ class Server:
 
         secret = os.environ[entry.secret_env or ""]
         address = Address(entry.host, entry.port, entry.webhook or "", secret, entry.max_body_bytes)
-        self._undo.enter_context(listening(address, receive))
-        self._say(f"Listening on http://{entry.host}:{entry.port}{entry.webhook}")
+        self._cleanup.enter_context(listening(address, receive))
+        self._log_line(f"Listening on http://{entry.host}:{entry.port}{entry.webhook}")
 
     def _start_run(self, why: str, inputs: dict[str, Any]) -> Run:
         with self._lock:
@@ -182,18 +188,19 @@ class Server:
                 mode = LaunchMode(attended=False, extra_inputs=inputs)
                 run = Run.of(session.launch(self.pipeline.spec, inputs, RunOptions(namespace=self._namespace), mode))
             except TagmaError as error:
-                self._say(f"No run for {why}: {error}")
+                self._log_line(f"No run for {why}: {error}")
                 raise
             self._live.add(run)
-            self._say(f"{run.id} starts, for {why}.")
-            run.control.done.add_done_callback(lambda _: self._note_end(run))
+            self._log_line(f"{run.id} starts, for {why}.")
+            run.control.done.add_done_callback(lambda _: self._on_run_end(run))
             run.control.start()
         return run
 
-    def _note_end(self, run: Run) -> None:
+    def _on_run_end(self, run: Run) -> None:
         self._live.discard(run)
-        self._say(" ".join([f"{run.id}: {run.status}.", *[f"{run.reason}."] * bool(run.reason), *run.advice()]))
+        reason = [f"{run.reason}."] if run.reason else []
+        self._log_line(" ".join([f"{run.id}: {run.status}.", *reason, *run.advice()]))
 
-    def _say(self, line: str) -> None:
+    def _log_line(self, line: str) -> None:
         self.log.append(line := f"{datetime.now():%H:%M:%S} {line}")
         self.on_line(line)

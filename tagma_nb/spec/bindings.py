@@ -54,7 +54,7 @@ class Binding(Model):
         return value is None and self.type != "json"
 
     def coerce(self, value: Any) -> Any:
-        """The value as its declared type. A ValueError's text reads on from the value's name."""
+        """Convert the value to its declared type. A ValueError's message is written to follow the value's name."""
         if self.type not in (None, "json") or self.enum:
             value = self._as_scalar(value.item() if getattr(value, "shape", None) == () else value)
         if self.json_schema is not None:
@@ -87,11 +87,11 @@ class Binding(Model):
         # An empty registry keeps a `$ref` from being fetched over the network.
         validator = jsonschema.validators.validator_for(schema)(schema, registry=referencing.Registry())
         try:
-            fault = jsonschema.exceptions.best_match(validator.iter_errors(_as_json_types(value)))
+            violation = jsonschema.exceptions.best_match(validator.iter_errors(_as_json_types(value)))
         except referencing.exceptions.Unresolvable as error:
             raise ValueError(f"has a schema whose reference `{error.ref}` is not within it") from None
-        if fault:
-            raise ValueError(f"does not fit its schema at {fault.json_path}: {fault.message}")
+        if violation:
+            raise ValueError(f"does not fit its schema at {violation.json_path}: {violation.message}")
 
 
 class InputBinding(Binding):
@@ -99,7 +99,7 @@ class InputBinding(Binding):
 
     @property
     def is_optional(self) -> bool:
-        """Whether its author has allowed for a `from` that leads to nothing."""
+        """Whether a `from` that resolves to nothing is allowed."""
         return self.has("default") or ("required" in self.model_fields_set and not self.required)
 
 
@@ -115,16 +115,18 @@ def _as_number(value: object) -> float | None:
 
 
 def _brief(value: object) -> str:
-    """Never a part of a text, which could be a part of a secret that masking would no longer know."""
+    """Never truncates text: masking would not recognize part of a secret."""
     is_short = isinstance(value, str | numbers.Real | None) and len(repr(value)) <= 200
-    return repr(value) if is_short else "a long text" if isinstance(value, str) else f"a {type(value).__name__}"
+    if is_short:
+        return repr(value)
+    return "a long text" if isinstance(value, str) else f"a {type(value).__name__}"
 
 
-def fresh(value: Any) -> Any:
-    """A copy of the lists and mappings in a value, so that no function can change the pipeline that holds it."""
+def copy_containers(value: Any) -> Any:
+    """Copy the lists and dicts in a value, so that a function cannot mutate the pipeline's config."""
     if type(value) is dict:
-        return {key: fresh(part) for key, part in value.items()}
-    return [fresh(part) for part in value] if type(value) is list else value
+        return {key: copy_containers(part) for key, part in value.items()}
+    return [copy_containers(part) for part in value] if type(value) is list else value
 
 
 def _as_json_types(value: Any) -> Any:
@@ -136,7 +138,9 @@ def _as_json_types(value: Any) -> Any:
 
 
 def _input_shorthand(value: object) -> object:
-    return value if isinstance(value, dict | Binding) else {} if value is None else {"value": value}
+    if value is None:
+        return {}
+    return value if isinstance(value, dict | Binding) else {"value": value}
 
 
 Input = Annotated[InputBinding, BeforeValidator(_input_shorthand, json_schema_input_type=InputBinding | Any)]

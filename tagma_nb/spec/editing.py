@@ -1,7 +1,6 @@
 """Pure edits of a pipeline held as plain data. Each returns a new config, and leaves the given one alone.
 
-A reference keeps meaning the task that it meant: where an edit would make a bare one bind elsewhere, it is written out
-as `track.task`.
+References keep their targets: if an edit would make a bare `task` resolve differently, it becomes `track.task`.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -60,18 +59,18 @@ def upsert_track(config: Mapping[str, Any], track: Mapping[str, Any]) -> Config:
     """Replace the track of this id in place, or append it."""
     edited = full_form(config)
     (added,) = full_form({"tracks": [track]})["tracks"]
-    pin = _remember(edited)
+    fix_refs = _snapshot_refs(edited)
     _upsert(edited["tracks"], added)
-    return pin({})
+    return fix_refs({})
 
 
 def remove_track(config: Mapping[str, Any], track_id: str) -> Config:
     """References into the track are left dangling, for `validate_raw` to report."""
     edited = full_form(config)
-    pin = _remember(edited)
+    fix_refs = _snapshot_refs(edited)
     if track := _find(edited["tracks"], track_id):
         edited["tracks"].remove(track)
-    return pin({})
+    return fix_refs({})
 
 
 def move_track(config: Mapping[str, Any], track_id: str, to_index: int) -> Config:
@@ -81,7 +80,7 @@ def move_track(config: Mapping[str, Any], track_id: str, to_index: int) -> Confi
 
 
 def update_track(config: Mapping[str, Any], track_id: str, fields: Mapping[str, Any]) -> Config:
-    """Set a track's fields other than its tasks. None removes one; a new `id` takes its references along."""
+    """Set a track's fields other than its tasks. None removes one; a new `id` updates references to it."""
     edited = full_form(config)
     track = _find(edited["tracks"], track_id)
     if track is None:
@@ -89,26 +88,28 @@ def update_track(config: Mapping[str, Any], track_id: str, fields: Mapping[str, 
     new_id = fields.get("id", track_id)
     if new_id != track_id and (new_id is None or _find(edited["tracks"], new_id)):
         raise ValueError(f"track `{track_id}` cannot take the id `{new_id}`: every track needs an id of its own.")
-    pin = _remember(edited)
+    fix_refs = _snapshot_refs(edited)
     _patch(track, fields, "tasks")
-    return pin({f"{track_id}.{task.get('id')}": f"{new_id}.{task.get('id')}" for task in _mappings(track["tasks"])})
+    return fix_refs(
+        {f"{track_id}.{task.get('id')}": f"{new_id}.{task.get('id')}" for task in _mappings(track["tasks"])}
+    )
 
 
 def upsert_task(config: Mapping[str, Any], track_id: str, task: Mapping[str, Any]) -> Config:
     """Replace the task of this id in place, or append it."""
     edited = full_form(config)
-    pin = _remember(edited)
+    fix_refs = _snapshot_refs(edited)
     _upsert(_track(edited, track_id)["tasks"], full_form({"tasks": [task]})["tracks"][0]["tasks"][0])
-    return pin({})
+    return fix_refs({})
 
 
 def remove_task(config: Mapping[str, Any], track_id: str, task_id: str, clean_refs: bool = False) -> Config:
-    """With `clean_refs`, the dependencies, `continue_from` and loops that meant this task go too."""
+    """With `clean_refs`, the dependencies, `continue_from` and loops that refer to this task are removed too."""
     edited = full_form(config)
-    pin = _remember(edited)
-    if _take(edited, track_id, task_id) is None:
+    fix_refs = _snapshot_refs(edited)
+    if _pop_task(edited, track_id, task_id) is None:
         return edited
-    return pin({f"{track_id}.{task_id}": None} if clean_refs else {})
+    return fix_refs({f"{track_id}.{task_id}": None} if clean_refs else {})
 
 
 def move_task(config: Mapping[str, Any], track_id: str, task_id: str, to_index: int) -> Config:
@@ -128,13 +129,17 @@ def transfer_task(
     """
     edited = full_form(config)
     destination = _find(edited["tracks"], to_track_id)
-    pin = _remember(edited, qualify_moved=qualify_refs)
-    if destination is None or from_track_id == to_track_id or (task := _take(edited, from_track_id, task_id)) is None:
+    fix_refs = _snapshot_refs(edited, qualify_moved=qualify_refs)
+    if (
+        destination is None
+        or from_track_id == to_track_id
+        or (task := _pop_task(edited, from_track_id, task_id)) is None
+    ):
         return edited
     if _find(destination["tasks"], task_id):
         raise ValueError(f"track `{to_track_id}` already has a task `{task_id}`. Rename one of them first.")
     destination["tasks"].append(task)
-    return pin({f"{from_track_id}.{task_id}": f"{to_track_id}.{task_id}"})
+    return fix_refs({f"{from_track_id}.{task_id}": f"{to_track_id}.{task_id}"})
 
 
 def build_raw_dag(config: Mapping[str, Any]) -> RawDag:
@@ -172,7 +177,7 @@ def _track(config: Config, track_id: str) -> Config:
     return _find(config["tracks"], track_id) or {"tasks": []}
 
 
-def _take(config: Config, track_id: str, task_id: str) -> Config | None:
+def _pop_task(config: Config, track_id: str, task_id: str) -> Config | None:
     tasks = _track(config, track_id)["tasks"]
     if task := _find(tasks, task_id):
         tasks.remove(task)
@@ -206,30 +211,31 @@ def _references(config: Config) -> References:
     return References(f"{track}.{task.get('id')}" for track, task in _tasks(config))
 
 
-def _remember(config: Config, qualify_moved: bool = False) -> Callable[[Mapping[str, str | None]], Config]:
-    """Note what each reference means. The function returned, told which tasks moved or went, restores that."""
+def _snapshot_refs(config: Config, qualify_moved: bool = False) -> Callable[[Mapping[str, str | None]], Config]:
+    """Record each reference's target. Call the result after the edit, with the moved or removed tasks, to fix them."""
     before = _references(config)
-    homes = {id(task): (track, task) for track, task in _tasks(config)}
+    original_tracks = {id(task): (track, task) for track, task in _tasks(config)}
 
-    def pin(moved: Mapping[str, str | None]) -> Config:
+    def fix_refs(moved: Mapping[str, str | None]) -> Config:
         after = _references(config)
         for track, task in _tasks(config):
-            if id(task) not in homes:
+            if id(task) not in original_tracks:
                 continue
 
-            def kept(ref: str, old_track: str = homes[id(task)][0], track: str = track) -> str | None:
-                meant = before.find(ref, old_track)
-                if meant is None:
+            def updated_ref(ref: str, old_track: str = original_tracks[id(task)][0], track: str = track) -> str | None:
+                old_target = before.find(ref, old_track)
+                if old_target is None:
                     return ref
-                target, means = moved.get(meant, meant), after.find(ref, track)
-                if target and qualify_moved and meant in moved and not target.startswith(f"{track}."):
+                target, resolved = moved.get(old_target, old_target), after.find(ref, track)
+                if target and qualify_moved and old_target in moved and not target.startswith(f"{track}."):
                     return target
-                return ref if target and (means == target or (means is None and target not in after.index)) else target
+                still_resolves = resolved == target or (resolved is None and target not in after.index)
+                return ref if target and still_resolves else target
 
-            _rewrite(task, kept)
+            _rewrite(task, updated_ref)
         return config
 
-    return pin
+    return fix_refs
 
 
 def _rewrite(task: Config, change: Callable[[str], str | None]) -> None:
@@ -238,18 +244,18 @@ def _rewrite(task: Config, change: Callable[[str], str | None]) -> None:
     def changed(ref: Any) -> Any:
         return change(ref) if isinstance(ref, str) else ref
 
-    def keep(key: str, value: Any) -> None:
+    def set_or_remove(key: str, value: Any) -> None:
         if value:
             task[key] = value
         elif task.get(key):
             del task[key]
 
-    keep("depends_on", [ref for ref in map(changed, task.get("depends_on", ())) if ref is not None])
-    keep("continue_from", changed(task.get("continue_from")))
-    ways = [way for _, way in entries(task, "loop")]
-    if all(isinstance(way, dict) and way.get("to") for way in ways):
-        ways = [{**way, "to": head} for way in ways if (head := changed(way["to"]))]
-        keep("loop", ways if isinstance(task.get("loop"), list) else next(iter(ways), None))
+    set_or_remove("depends_on", [ref for ref in map(changed, task.get("depends_on", ())) if ref is not None])
+    set_or_remove("continue_from", changed(task.get("continue_from")))
+    back_edges = [back_edge for _, back_edge in entries(task, "loop")]
+    if all(isinstance(back_edge, dict) and back_edge.get("to") for back_edge in back_edges):
+        back_edges = [{**back_edge, "to": head} for back_edge in back_edges if (head := changed(back_edge["to"]))]
+        set_or_remove("loop", back_edges if isinstance(task.get("loop"), list) else next(iter(back_edges), None))
     for binding in _mappings(list(task["inputs"].values()) if isinstance(task.get("inputs"), dict) else []):
         if isinstance(source := binding.get("from"), str):
             parts = source.split(".")

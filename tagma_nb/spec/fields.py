@@ -34,7 +34,7 @@ def _variable(text: str) -> str:
 
 
 def _environment_name(text: str) -> str:
-    if not text.isidentifier():  # It may be the secret itself, so it is not repeated.
+    if not text.isidentifier():  # It may be the secret itself, so the message omits it.
         raise ValueError("this must be the name of an environment variable, such as `TEAM_URL`, and not its value.")
     return text
 
@@ -92,7 +92,7 @@ if TYPE_CHECKING:
 else:
 
     class Many:
-        """`Many[X]` is a list of X, for which one X may stand."""
+        """`Many[X]` is a list of X. A single X is accepted as a list of one."""
 
         def __class_getitem__(cls, item):
             return Annotated[tuple[item, ...], BeforeValidator(_as_list, json_schema_input_type=item | list[item])]

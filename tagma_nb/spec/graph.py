@@ -1,4 +1,4 @@
-"""References between tasks, and the order that they make. Nothing recurses, so depth has no limit."""
+"""Task references and graph algorithms. Nothing recurses, so depth has no limit."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -11,30 +11,30 @@ Edges = Sequence[Sequence[int]]
 
 
 class References:
-    """Finds the task that `task` or `track.task` means."""
+    """Resolves `task` or `track.task` to a full id."""
 
     def __init__(self, full_ids: Iterable[str]) -> None:
         self.index = {full_id: index for index, full_id in enumerate(full_ids)}
-        self._namesakes: dict[str, list[str]] = defaultdict(list)
+        self._by_short_id: dict[str, list[str]] = defaultdict(list)
         for full_id in self.index:
-            self._namesakes[full_id.partition(".")[2]].append(full_id)
+            self._by_short_id[full_id.partition(".")[2]].append(full_id)
 
     def find(self, ref: str, track: str | None = None) -> str | None:
         if "." in ref:
             return ref if ref in self.index else None
         if (own := f"{track}.{ref}") in self.index and track is not None:
             return own
-        namesakes = self._namesakes.get(ref, ())
-        return namesakes[0] if len(namesakes) == 1 else None
+        matches = self._by_short_id.get(ref, ())
+        return matches[0] if len(matches) == 1 else None
 
-    def why_not(self, ref: str, hint: Callable[[str, Iterable[str]], str] = did_you_mean) -> str:
-        """Why `find` gave None."""
-        if namesakes := self._namesakes.get(ref):
-            return f"several tracks have a task `{ref}`. Write {listing(namesakes[:5])}."
+    def explain_missing(self, ref: str, hint: Callable[[str, Iterable[str]], str] = did_you_mean) -> str:
+        """The message for a reference that `find` could not resolve."""
+        if matches := self._by_short_id.get(ref):
+            return f"several tracks have a task `{ref}`. Write {listing(matches[:5])}."
         if "," in ref:
             return f"no task is called `{ref}`. For several, write a list: `[{ref}]`."
-        known = self.index if "." in ref else self._namesakes
-        return f"no task is called `{ref}`.{hint(ref, chain(self._namesakes.get(ref.partition('.')[2], ()), known))}"
+        known = self.index if "." in ref else self._by_short_id
+        return f"no task is called `{ref}`.{hint(ref, chain(self._by_short_id.get(ref.partition('.')[2], ()), known))}"
 
 
 def reverse(edges: Edges) -> list[list[int]]:
@@ -58,7 +58,7 @@ def topological_order(dependencies: Edges, dependents: Edges) -> list[int]:
 
 
 def reach(starts: Iterable[int], edges: Edges, within: Callable[[int], bool] = lambda task: True) -> set[int]:
-    """The starts, and all that the edges lead to from them without leaving `within`."""
+    """The nodes reachable from `starts`, including them, through nodes for which `within` is true."""
     found = set(starts)
     frontier = list(found)
     while frontier:
@@ -91,45 +91,45 @@ def strong_components(edges: Edges) -> list[set[int]]:
 
 
 def cycles(dependents: Edges) -> list[list[int]]:
-    """One closed path, such as `[a, b, a]`, through each knot in the graph."""
+    """One closed path, such as `[a, b, a]`, through each strongly connected component that has a cycle."""
     paths = []
-    for knot in strong_components(dependents):
-        task = min(knot)
-        if len(knot) > 1 or task in dependents[task]:
+    for component in strong_components(dependents):
+        task = min(component)
+        if len(component) > 1 or task in dependents[task]:
             walked: dict[int, int] = {}
             while task not in walked:
                 walked[task] = len(walked)
-                task = next(dependent for dependent in dependents[task] if dependent in knot)
+                task = next(dependent for dependent in dependents[task] if dependent in component)
             paths.append([*list(walked)[walked[task] :], task])
     return paths
 
 
 class Ancestry:
-    """Answers whether one task is upstream of another, remembering enough that long chains stay linear."""
+    """Answers whether one task is upstream of another. Caches results, so that long chains take linear time."""
 
     def __init__(self, dependencies: Edges, order: Sequence[int]) -> None:
         self._dependencies = dependencies
         self.rank = {task: position for position, task in enumerate(order)}
-        self._known_below: dict[int, set[int]] = defaultdict(set)
+        self._known_descendants: dict[int, set[int]] = defaultdict(set)
         self._direct: dict[int, frozenset[int]] = {}
 
-    def is_direct(self, above: int, below: int) -> bool:
-        needed = self._dependencies[below]
+    def is_direct(self, ancestor: int, descendant: int) -> bool:
+        needed = self._dependencies[descendant]
         if len(needed) < 16:
-            return above in needed
-        if below not in self._direct:
-            self._direct[below] = frozenset(needed)
-        return above in self._direct[below]
+            return ancestor in needed
+        if descendant not in self._direct:
+            self._direct[descendant] = frozenset(needed)
+        return ancestor in self._direct[descendant]
 
-    def is_upstream(self, above: int, below: int) -> bool:
-        if self.is_direct(above, below):
+    def is_upstream(self, ancestor: int, descendant: int) -> bool:
+        if self.is_direct(ancestor, descendant):
             return True
-        known, floor = self._known_below[above], self.rank.get(above, 0)
-        frontier, seen = [below], {below}
+        known, floor = self._known_descendants[ancestor], self.rank.get(ancestor, 0)
+        frontier, seen = [descendant], {descendant}
         while frontier:
             for task in self._dependencies[frontier.pop()]:
-                if task == above or task in known:
-                    known.add(below)
+                if task == ancestor or task in known:
+                    known.add(descendant)
                     return True
                 if task not in seen and self.rank.get(task, floor) >= floor:
                     seen.add(task)

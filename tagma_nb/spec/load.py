@@ -1,4 +1,4 @@
-"""The whole way from a source to a checked `Spec`."""
+"""Loading a source into a checked `Spec`."""
 
 import contextlib
 import gc
@@ -36,11 +36,11 @@ def load_spec(
 ) -> Spec:
     """Raises PipelineError with every problem. Without a catalog, plugins are neither loaded nor checked.
 
-    `name` is for a pipeline that gives itself none.
+    `name` is the default for a pipeline that has no name.
     """
     text = source if isinstance(source, Source) else None
     problems = Problems(text)
-    with collector_paused():
+    with gc_paused():
         document = unwrap(text.read(problems) if text else source, problems)
         if catalog:
             _load_plugins(document.get("plugins"), workdir, catalog, problems)
@@ -54,7 +54,7 @@ def load_spec(
 
 
 def check(raw: Mapping[str, Any], workdir: Path | None, problems: Problems, source: Source | None = None) -> Spec:
-    """All but the plugins. Without a workdir, paths are not checked."""
+    """Check everything except plugins. Without a workdir, paths are not checked."""
     spec = resolve(raw, workdir, problems, source)
     if len(spec.order) == len(spec.tasks):
         check_bindings(spec, problems)
@@ -85,7 +85,7 @@ def unwrap(document: Any, problems: Problems) -> Mapping[str, Any]:
     elif isinstance(document, list):
         problems.add(("tasks",), "this is a list. Put `tasks:` on a line above it.")
     else:
-        hint = " A file's name must end in .yaml or .yml, or be given as a Path." * bool(document)
+        hint = " A file's name must end in .yaml or .yml, or be given as a Path." if document else ""
         problems.add(
             ("tasks",), f"there is no pipeline here. The smallest is `tasks: [{{id: hi, command: echo hi}}]`.{hint}"
         )
@@ -93,8 +93,8 @@ def unwrap(document: Any, problems: Problems) -> Mapping[str, Any]:
 
 
 @contextlib.contextmanager
-def collector_paused() -> Iterator[None]:
-    """Loading makes many objects and no garbage; each collection on the way would walk all of a kernel's data."""
+def gc_paused() -> Iterator[None]:
+    """Loading allocates many objects and no garbage, and each collection would scan all of a kernel's data."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -146,7 +146,7 @@ def plugin_refs(spec: Spec, task: Task) -> Iterator[tuple[Where, PluginRef]]:
 
 
 def written_at(spec: Spec, task: Task, key: str) -> Where:
-    """The level from which the task has this setting."""
+    """Where the task's setting was written: on the task, its track or the pipeline."""
     return next(((*where, key) for where, level in _levels(spec, task) if key in level), task.where)
 
 

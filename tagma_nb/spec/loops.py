@@ -8,26 +8,26 @@ from .graph import Edges, reach, strong_components
 
 @dataclass(frozen=True)
 class Loop:
-    """All the ways back to one head. They share a count of laps."""
+    """All the back edges to one head. They share a lap counter."""
 
     head: int
     body: frozenset[int]
     region: frozenset[int]
-    """Every task that shares a cycle with the head. Going back reruns what follows the head in here."""
+    """The head's strongly connected component. A new lap reruns the tasks in it that follow the head."""
     inner: tuple[int, ...]
-    """The heads of the loops that this one strictly contains. They count afresh when it goes back."""
+    """The heads of the loops nested in this one. Their lap counters reset on each of its laps."""
 
 
 def find_loops(
-    senders: Mapping[int, Sequence[int]], dependencies: Edges, dependents: Edges, rank: Mapping[int, int]
+    tails: Mapping[int, Sequence[int]], dependencies: Edges, dependents: Edges, rank: Mapping[int, int]
 ) -> dict[int, Loop]:
-    """The loops by head, given the tasks that go back to each head."""
-    if not senders:
+    """The loops by head. `tails` maps each head to the tasks that have a back edge to it."""
+    if not tails:
         return {}
     with_back_edges = [list(following) for following in dependents]
-    for head, tasks in senders.items():
-        for sender in tasks:
-            with_back_edges[sender].append(head)
+    for head, tasks in tails.items():
+        for tail in tasks:
+            with_back_edges[tail].append(head)
     regions = {task: region for region in map(frozenset, strong_components(with_back_edges)) for task in region}
 
     def between(head: int, ends: set[int]) -> frozenset[int]:
@@ -35,13 +35,13 @@ def find_loops(
         return frozenset(reach([head], dependents, before.__contains__))
 
     loops: dict[int, Loop] = {}
-    for head in sorted(senders, key=rank.__getitem__, reverse=True):
-        body = between(head, set(senders[head]))
+    for head in sorted(tails, key=rank.__getitem__, reverse=True):
+        body = between(head, set(tails[head]))
         # A loop that starts in this body and ends on a side branch is nested in it, and joins it.
-        # One that ends beyond this loop's senders only overlaps it.
-        while sticking_out := [loops[task].body for task in body if task in loops and not loops[task].body <= body]:
-            beyond = reach(senders[head], dependents, regions[head].__contains__) - body
-            nested = [other for other in sticking_out if other.isdisjoint(beyond)]
+        # One that ends beyond this loop's tails only overlaps it.
+        while partly_outside := [loops[task].body for task in body if task in loops and not loops[task].body <= body]:
+            beyond = reach(tails[head], dependents, regions[head].__contains__) - body
+            nested = [other for other in partly_outside if other.isdisjoint(beyond)]
             if not nested:
                 break
             body = between(head, set(body.union(*nested)))

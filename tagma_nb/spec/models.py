@@ -22,7 +22,7 @@ from .fields import (
     WorkdirPath,
 )
 from .limits import MEMORY_ID
-from .starters import StartOn
+from .start_on import StartOn
 from .text import Expression, Template
 
 Category = Literal["drivers", "triggers", "completions", "middlewares", "executors"]
@@ -69,10 +69,10 @@ def _or_name(ref: type[PluginRef]) -> BeforeValidator:
     )
 
 
-def _matching(pattern: str, advice: str) -> AfterValidator:
+def _matching(pattern: str, message: str) -> AfterValidator:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
-            raise ValueError(f"`{text}` {advice}")
+            raise ValueError(f"`{text}` {message}")
         return text
 
     return AfterValidator(check)
@@ -116,14 +116,14 @@ class Permissions(Model):
 
 
 class McpServer(Model):
-    """As in `.mcp.json`. `${NAME}` stands for an environment variable."""
+    """As in `.mcp.json`. `${NAME}` expands to an environment variable."""
 
     command: Text | None = Field(None, description="The program of a local server.")
     args: Many[str] = Field((), description="Its arguments.")
     env: dict[Variable, str] = Field({}, description="Its environment.")
     url: Text | None = Field(None, description="The address of a remote server.")
     headers: dict[str, str] = Field({}, description="Sent to it with each request.")
-    type: Literal["stdio", "http", "sse"] | None = Field(None, description="How it is spoken to.")
+    type: Literal["stdio", "http", "sse"] | None = Field(None, description="The transport.")
 
     @model_validator(mode="after")
     def _local_or_remote(self) -> Self:
@@ -153,7 +153,7 @@ def _cache_flag(value: object) -> object:
 class LoopConfig(Model):
     to: Text = Field(description="Where to go back to: this task, or one upstream.")
     max_laps: Count = Field(description="The most laps, counting the first. Every loop needs this bound.")
-    after: Literal["success", "failure"] = Field("success", description="The ending that may send the run back.")
+    after: Literal["success", "failure"] = Field("success", description="The outcome after which the run may go back.")
     when: Expression | None = Field(None, description="Go back only if this is true.")
     on_limit: Literal["fail", "continue", "ask"] = Field("fail", description="What to do about one lap too many.")
 
@@ -202,9 +202,9 @@ class TaskConfig(Settings):
     ask: Prose | None = Field(None, description="A question for a person. `outputs` make it a form.")
     uses: Text | None = Field(None, description="Another pipeline: a file, or a notebook `Pipeline`.")
     notify: Prose | None = Field(None, description="A message to send through the connection that `to` names.")
-    to: Text | None = Field(None, description="The connection of a `notify`; or one that is told when an `ask` opens.")
+    to: Text | None = Field(None, description="The connection of a `notify`; or one to notify when an `ask` opens.")
     depends_on: Many[Text] = Field((), description="The tasks that must end first: `task` or `track.task`.")
-    continue_from: Text | None = Field(None, description="The task whose conversation this prompt carries on.")
+    continue_from: Text | None = Field(None, description="The task whose conversation this prompt continues.")
     timeout: Duration = Field(0, description="The time that one attempt may take.")
     trigger: Trigger | None = Field(None, description="What the task waits for: a person, a file, a folder.")
     completion: Many[Completion] = Field((), description="Checks that must all pass for the task to succeed.")
@@ -214,7 +214,7 @@ class TaskConfig(Settings):
     outputs: dict[Id, Output] | None = Field(None, description="Named, typed values that the task must give.")
     when: Expression | None = Field(None, description="Skip the task unless this is true.")
     route: Expression | None = Field(
-        None, description="Gives the ids of the dependents that run; the rest are skipped."
+        None, description="Returns the ids of the dependents that run; the rest are skipped."
     )
     activation: Literal["all", "any", "always"] = Field("all", description="Which dependencies must have succeeded.")
     for_each: Annotated[list[Any] | Expression, BeforeValidator(_items)] | None = Field(
@@ -222,7 +222,7 @@ class TaskConfig(Settings):
     )
     max_concurrency: Count | None = Field(None, description="The most items of `for_each` that run at once.")
     retry: Retry | None = Field(None, description="Try again after a failure, a timeout or a failed check.")
-    loop: Many[LoopConfig] = Field((), description="A bounded way back to an earlier task.")
+    loop: Many[LoopConfig] = Field((), description="Go back to an earlier task, a bounded number of times.")
     cache: Annotated[CacheConfig | None, BeforeValidator(_cache_flag, json_schema_input_type=bool | CacheConfig)] = (
         Field(None, description="Reuse the last result when nothing that the task reads has changed.")
     )

@@ -1,4 +1,4 @@
-"""The names that a pipeline itself offers to each task. These are checked at load, when there is no notebook yet."""
+"""Resolving the names that a pipeline itself defines. These are checked at load, without a notebook."""
 
 import contextlib
 import unicodedata
@@ -29,12 +29,12 @@ class Origin(NamedTuple):
 
 
 class Unresolved(Exception):
-    """A name or a `from` cannot be followed; the text says why."""
+    """A name or a `from` cannot be resolved. The message says why."""
 
 
 @contextlib.contextmanager
 def reporting(problems: Problems, where: Where) -> Iterator[None]:
-    """Turns an `Unresolved` into a problem at this place."""
+    """Record an `Unresolved` as a problem at `where`."""
     try:
         yield
     except Unresolved as error:
@@ -49,7 +49,7 @@ class Names:
     def __init__(self, spec: Spec) -> None:
         self._spec = spec
         self._by_name: dict[str, list[Task]] = defaultdict(list)
-        self._offers: dict[int, dict[str, list[Task]]] = {}
+        self._direct_outputs_cache: dict[int, dict[str, list[Task]]] = {}
         self._producers: dict[str, list[Task]] | None = None
 
     def find(self, task: Task, name: str, *, own_inputs: bool = True) -> Origin:
@@ -60,7 +60,7 @@ class Names:
             return Origin("special", name)
         if output := self._output(task, wanted):
             return output
-        upstream = [each for each in self.tasks_called(wanted) if self.is_upstream(each, task)]
+        upstream = [each for each in self.tasks_named(wanted) if self.is_upstream(each, task)]
         if len(upstream) > 1:
             direct = [each for each in upstream if self._spec.ancestry.is_direct(each.index, task.index)]
             upstream = direct or upstream
@@ -93,7 +93,7 @@ class Names:
         return Origin("value", task=task.index) if wanted == python_name(task.config.id) else None
 
     def of_binding(self, task: Task, name: str, binding: InputBinding) -> Origin | None:
-        """Where one of the task's own inputs looks, if it has no `value`. None leaves it to its default."""
+        """The origin of a task input that has no `value`. None means that its default applies."""
         source = binding.source
         if source is None or "." not in source:
             return self.find(task, source or name, own_inputs=False)
@@ -114,33 +114,33 @@ class Names:
         if binding.is_optional:
             return None
         who = f"`{producer.config.id}` does not declare" if producer else "no direct dependency declares"
-        hint = did_you_mean(field, [*producer.outputs, *_STREAMS] if producer else self._offered(task))
+        hint = did_you_mean(field, [*producer.outputs, *_STREAMS] if producer else self._direct_outputs(task))
         raise Unresolved(f"{who} an output `{field}`.{hint or ' Add it under `outputs` there.'}")
 
-    def tasks_called(self, name: str) -> list[Task]:
+    def tasks_named(self, name: str) -> list[Task]:
         if not self._by_name:
             for task in self._spec.tasks:
                 self._by_name[python_name(task.config.id)].append(task)
         return self._by_name.get(python_name(name), [])
 
-    def is_upstream(self, above: Task, below: Task) -> bool:
-        return self._spec.ancestry.is_upstream(above.index, below.index)
+    def is_upstream(self, upstream_task: Task, task: Task) -> bool:
+        return self._spec.ancestry.is_upstream(upstream_task.index, task.index)
 
-    def known_to(self, task: Task) -> Iterator[str]:
+    def suggestions_for(self, task: Task) -> Iterator[str]:
         """Names to suggest in place of a misspelt one."""
         yield from task.config.inputs or ()
-        yield from self._offered(task)
+        yield from self._direct_outputs(task)
         yield from (python_name(self._spec.tasks[index].config.id) for index in task.dependencies)
         yield from self._spec.config.inputs or ()
         yield from SPECIAL
 
     def infer_prompt_outputs(self, task: Task, problems: Problems) -> None:
-        """Have the prompts before this command give the inputs that it declares and nothing else offers."""
+        """For each input of this command that nothing else provides, add an output to the prompt before it."""
         for name, binding in (task.config.inputs or {}).items():
             if binding.has("value") or binding.has("default"):
                 continue
             try:
-                prompts, output = self._prompts_asked(task, name, binding)
+                prompts, output = self._prompts_providing(task, name, binding)
             except Unresolved:
                 continue  # `of_binding` reports it.
             where = (*task.where, "inputs", name)
@@ -156,9 +156,7 @@ class Names:
                 )
                 if binding.source and not binding.source.endswith(f".{output}"):  # The type is that of one field.
                     wanted = Binding.model_construct()
-                elif (
-                    prompt.config.for_each is not None
-                ):  # The command gets a list, and each item gives one member of it.
+                elif prompt.config.for_each is not None:  # The command gets a list, with one element per item.
                     wanted = Binding.model_construct(json_schema=(binding.json_schema or {}).get("items"))
                 earlier = prompt.outputs.get(output)
                 if earlier is None or earlier.type is None:
@@ -168,21 +166,21 @@ class Names:
                         f"another task wants `{output}` from `{prompt.config.id}` as a different type. Make them agree."
                     )
                     problems.add(where, message)
-        self._offers.clear()
+        self._direct_outputs_cache.clear()
 
     def check_inferred_inputs(self, prompt: Task, problems: Problems) -> None:
-        """A prompt is shown the outputs of the commands before it, so two of one name need names of their own."""
+        """A prompt sees the outputs of the commands before it, so outputs that share a name must be renamed."""
         own = prompt.config.inputs or {}
-        for name, producers in self._offered(prompt).items():
+        for name, producers in self._direct_outputs(prompt).items():
             commands = [each.config.id for each in producers if each.kind == "command"]
             unnamed = [ref for ref in commands if not any(f"{ref}." in (each.source or "") for each in own.values())]
             if len(unnamed) > 1 and name not in own:
-                advice = f"`inputs: {{{unnamed[0]}_{name}: {{from: {unnamed[0]}.{name}}}}}`"
+                example = f"`inputs: {{{unnamed[0]}_{name}: {{from: {unnamed[0]}.{name}}}}}`"
                 problems.add(
-                    prompt.where, f"`{name}` is an output of {listing(unnamed, 'and')}. Rename one, as in {advice}."
+                    prompt.where, f"`{name}` is an output of {listing(unnamed, 'and')}. Rename one, as in {example}."
                 )
 
-    def _prompts_asked(self, task: Task, name: str, binding: InputBinding) -> tuple[list[Task], str]:
+    def _prompts_providing(self, task: Task, name: str, binding: InputBinding) -> tuple[list[Task], str]:
         tasks = self._spec.tasks
         candidates = [tasks[index] for index in task.dependencies]
         if binding.source:
@@ -209,13 +207,13 @@ class Names:
             raise Unresolved(f"`{source}` is not a dotted path. Write it like `task.output` or `item.text`.")
         if path[0] == "outputs":
             return None, path
-        readings = [
+        interpretations = [
             (references.find(path[0], task.track.id), path[1:]),
             (references.find(".".join(path[:2])), path[2:]),
         ]
         if len(path) > 2:
-            readings.reverse()
-        found = [(self._spec.tasks[references.index[full_id]], rest) for full_id, rest in readings if full_id]
+            interpretations.reverse()
+        found = [(self._spec.tasks[references.index[full_id]], rest) for full_id, rest in interpretations if full_id]
         for producer, rest in found:
             if self.is_upstream(producer, task):
                 return producer, rest
@@ -223,12 +221,12 @@ class Names:
             return None, path
         if found:
             raise Unresolved(not_upstream(self._spec, found[0][0], task))
-        if self.tasks_called(path[0]) or path[-1] in _STREAMS or "outputs" in path:
-            raise Unresolved(references.why_not(source.rpartition(".")[0].removesuffix(".outputs")))
+        if self.tasks_named(path[0]) or path[-1] in _STREAMS or "outputs" in path:
+            raise Unresolved(references.explain_missing(source.rpartition(".")[0].removesuffix(".outputs")))
         return None, path
 
     def _output(self, task: Task, name: str) -> Origin | None:
-        return self._output_of(self._offered(task).get(name, []), name)
+        return self._output_of(self._direct_outputs(task).get(name, []), name)
 
     def _output_of(self, producers: list[Task], name: str) -> Origin | None:
         if not producers:
@@ -241,14 +239,14 @@ class Names:
             )
         return Origin("output", matching_key(producers[0].outputs, name) or name, producers[0].index)
 
-    def _offered(self, task: Task) -> dict[str, list[Task]]:
-        if task.index not in self._offers:
-            offers: dict[str, list[Task]] = {}
+    def _direct_outputs(self, task: Task) -> dict[str, list[Task]]:
+        if task.index not in self._direct_outputs_cache:
+            by_name: dict[str, list[Task]] = {}
             for index in task.dependencies:
                 for output in self._spec.tasks[index].outputs:
-                    offers.setdefault(python_name(output), []).append(self._spec.tasks[index])
-            self._offers = {task.index: offers}
-        return self._offers[task.index]
+                    by_name.setdefault(python_name(output), []).append(self._spec.tasks[index])
+            self._direct_outputs_cache = {task.index: by_name}
+        return self._direct_outputs_cache[task.index]
 
 
 def _without_prefix(path: tuple[str, ...]) -> tuple[str, ...]:
@@ -257,7 +255,7 @@ def _without_prefix(path: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _may_have_field(producer: Task, field: str) -> bool:
-    """Text has no fields, and a name close to a declared output is taken for a misspelling of it."""
+    """Text has no fields, and a name close to a declared output is treated as a typo."""
     if producer.config.for_each is not None:
         return field.lstrip("-").isdecimal()
     return producer.kind in ("python", "uses") and not nearest(field, producer.outputs, cutoff=0.8)
@@ -303,5 +301,5 @@ def check_bindings(spec: Spec, problems: Problems) -> None:
 
 
 def stream_field(source: str | None) -> str | None:
-    """The field of a result that a `from` such as `stdout` or `exitCode` stands for."""
+    """The result field that a `from` such as `stdout` or `exitCode` refers to."""
     return _STREAMS.get(source or "")

@@ -7,7 +7,7 @@ from .problems import PipelineError
 
 
 def validate_path(path: str | os.PathLike[str], workdir: str | os.PathLike[str]) -> Path:
-    """`path`, taken from `workdir` and with its links followed. Raises ValueError if that lies outside `workdir`."""
+    """Resolve `path` against `workdir`, following symlinks. Raises ValueError if it is outside `workdir`."""
     root = Path(os.path.realpath(workdir))
     real = Path(os.path.realpath(root / os.path.expanduser(path)))
     if not real.is_relative_to(root):

@@ -1,4 +1,4 @@
-"""What is wrong with a pipeline, and how that is put to its author."""
+"""Problems in a pipeline, and helpers for wording them."""
 
 import difflib
 from collections.abc import Iterable, Sequence
@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 Where = tuple[str | int, ...]
 """The keys and indexes that lead from the top of a pipeline to one of its parts."""
 
-_MOST_SHOWN = 40
-_MOST_COMPARED = 2_000
+_MAX_SHOWN = 40
+_MAX_COMPARED = 2_000
 
 
 class TagmaError(Exception):
@@ -25,7 +25,7 @@ class TagmaError(Exception):
 
 @dataclass(frozen=True)
 class Problem:
-    """One fault in a pipeline. `line` is None when the pipeline did not come from text."""
+    """One error or warning about a pipeline. `line` is None when the pipeline did not come from text."""
 
     path: str
     line: int | None
@@ -51,10 +51,10 @@ class PipelineError(TagmaError):
 
     def __str__(self) -> str:
         count = len(self.problems)
-        lines = [f"{count} problem{'s' * (count != 1)} in {self.origin or 'the pipeline'}; nothing was run."]
-        lines += [f"  {problem}".replace("\n", "\n    ") for problem in self.problems[:_MOST_SHOWN]]
-        if count > _MOST_SHOWN:
-            lines.append(f"  ... and {count - _MOST_SHOWN} more, in this error's .problems")
+        lines = [f"{plural(count, 'problem')} in {self.origin or 'the pipeline'}; nothing was run."]
+        lines += [f"  {problem}".replace("\n", "\n    ") for problem in self.problems[:_MAX_SHOWN]]
+        if count > _MAX_SHOWN:
+            lines.append(f"  ... and {count - _MAX_SHOWN} more, in this error's .problems")
         return "\n".join(lines)
 
 
@@ -69,11 +69,11 @@ class Problems:
         return self._source.line_of(where) if self._source and where else None
 
     def add(self, where: Where, message: str) -> None:
-        self.found.append(Problem(spell(where), self.line_of(where), message))
+        self.found.append(Problem(format_location(where), self.line_of(where), message))
 
     def hint(self, word: str, known: Iterable[str]) -> str:
-        """Like `did_you_mean`, which is too slow to spend on problems that the message will not show."""
-        return did_you_mean(word, known) if len(self.found) < _MOST_SHOWN else ""
+        """Like `did_you_mean`, but skips the slow search for problems that the message will not show."""
+        return did_you_mean(word, known) if len(self.found) < _MAX_SHOWN else ""
 
     def as_error(self) -> PipelineError:
         return PipelineError(list(dict.fromkeys(self.found)), self._source.origin if self._source else None)
@@ -83,20 +83,25 @@ class Problems:
             raise self.as_error()
 
 
-def spell(where: Where) -> str:
+def format_location(where: Where) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in where).lstrip(".")
 
 
 def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
-    by_folded = {name.casefold(): name for name in islice(known, _MOST_COMPARED)}
+    by_folded = {name.casefold(): name for name in islice(known, _MAX_COMPARED)}
     matches = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=cutoff)
     return by_folded[matches[0]] if matches else None
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known word, with a space before it; or nothing."""
+    """A sentence that suggests the nearest known word, with a leading space. Empty if none is close."""
     meant = nearest(word, known)
     return f" Did you mean `{meant}`?" if meant else ""
+
+
+def plural(count: int, noun: str) -> str:
+    """Such as `1 task` or `3 tasks`."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def listing(words: Iterable[object], last: str = "or") -> str:

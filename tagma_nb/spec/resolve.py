@@ -17,7 +17,7 @@ from .validation import validate
 _KINDS: tuple[Kind, ...] = get_args(Kind)
 _SETTINGS = frozenset(Settings.model_fields)
 _NO_OUTPUTS: Mapping[str, Any] = {}
-_LONGEST_CYCLE_SHOWN = 12
+_MAX_CYCLE_SHOWN = 12
 
 
 def resolve(raw: Mapping[str, Any], workdir: Path | None, problems: Problems, source: Source | None = None) -> Spec:
@@ -33,7 +33,7 @@ def resolve(raw: Mapping[str, Any], workdir: Path | None, problems: Problems, so
         seen: dict[str, Where] = {}
         for where, data in listed:
             task = _task(data, where, len(tasks), track, settings, workdir, problems)
-            if task and _is_first(seen, task.config.id, where, "task", problems):
+            if task and _check_unique(seen, task.config.id, where, "task", problems):
                 tasks.append(task)
 
     references = References(task.id for task in tasks)
@@ -44,7 +44,7 @@ def resolve(raw: Mapping[str, Any], workdir: Path | None, problems: Problems, so
 
 
 def entries(data: Mapping[str, Any], key: str, where: Where = ()) -> list[tuple[Where, Any]]:
-    """The members of a list for which one value may stand, each with its place."""
+    """The entries of a list, each with its location. A single value counts as a list of one."""
     listed = data.get(key)
     if listed is None:
         return []
@@ -79,7 +79,7 @@ def _tracks(
             listed = entries(data, "tasks", where)
             if not listed:
                 problems.add((*where, "tasks"), "this track has no tasks. Give it one, or remove it.")
-            if config is None or not _is_first(seen, config.id, where, "track", problems):
+            if config is None or not _check_unique(seen, config.id, where, "track", problems):
                 config = TrackConfig.model_construct(id=f"track {where[-1]}")  # Its tasks are still checked.
             yield track_of(config.id, config), _inherit(settings, config), listed
 
@@ -92,13 +92,12 @@ def _inherit(outer: Settings, own: Settings) -> Settings:
     return outer.model_copy(update=changed | added)
 
 
-def _is_first(seen: dict[str, Where], own_id: str, where: Where, noun: str, problems: Problems) -> bool:
+def _check_unique(seen: dict[str, Where], own_id: str, where: Where, noun: str, problems: Problems) -> bool:
     first = seen.setdefault(own_id, where)
     if first is not where:
         line = problems.line_of(first)
-        problems.add(
-            where, f"there is already a {noun} `{own_id}`{f' on line {line}' * bool(line)}. Rename one of them."
-        )
+        on_line = f" on line {line}" if line else ""
+        problems.add(where, f"there is already a {noun} `{own_id}`{on_line}. Rename one of them.")
     return first is where
 
 
@@ -131,19 +130,19 @@ def _task(
     return Task(index, f"{track.id}.{config.id}", kind, track, config, settings, where, config.outputs or _NO_OUTPUTS)
 
 
-def _refer(ref: str, task: Task, key: Where, references: References, problems: Problems) -> int | None:
+def _resolve_ref(ref: str, task: Task, key: Where, references: References, problems: Problems) -> int | None:
     full_id = references.find(ref, task.track.id)
     if full_id is None:
-        problems.add((*task.where, *key), references.why_not(ref, problems.hint))
+        problems.add((*task.where, *key), references.explain_missing(ref, problems.hint))
         return None
     return references.index[full_id]
 
 
 def _link(tasks: list[Task], references: References, problems: Problems) -> tuple[list[int], Ancestry]:
     for task in tasks:
-        needed = [_refer(ref, task, ("depends_on",), references, problems) for ref in task.config.depends_on]
+        needed = [_resolve_ref(ref, task, ("depends_on",), references, problems) for ref in task.config.depends_on]
         if task.config.continue_from:
-            task.continues = _refer(task.config.continue_from, task, ("continue_from",), references, problems)
+            task.continues = _resolve_ref(task.config.continue_from, task, ("continue_from",), references, problems)
             needed.append(task.continues)
         task.dependencies = tuple([index for index in dict.fromkeys(needed) if index is not None])
     dependencies = [task.dependencies for task in tasks]
@@ -154,8 +153,8 @@ def _link(tasks: list[Task], references: References, problems: Problems) -> tupl
     if len(order) < len(tasks):
         for cycle in cycles(dependents):
             steps = [tasks[index].id for index in cycle]
-            if len(steps) > _LONGEST_CYCLE_SHOWN:
-                steps[_LONGEST_CYCLE_SHOWN - 2 : -2] = ["..."]
+            if len(steps) > _MAX_CYCLE_SHOWN:
+                steps[_MAX_CYCLE_SHOWN - 2 : -2] = ["..."]
             problems.add(
                 (*tasks[cycle[0]].where, "depends_on"),
                 f"these tasks wait for each other in a cycle: {' → '.join(steps)}. Remove one dependency. "
@@ -165,25 +164,24 @@ def _link(tasks: list[Task], references: References, problems: Problems) -> tupl
 
 
 def _link_loops(tasks: list[Task], references: References, ancestry: Ancestry, problems: Problems) -> dict[int, Loop]:
-    senders: dict[int, list[int]] = defaultdict(list)
+    tails: dict[int, list[int]] = defaultdict(list)
     for task in tasks:
-        for position, way in enumerate(task.config.loop):
-            head = _refer(way.to, task, ("loop", position, "to"), references, problems)
+        for position, back_edge in enumerate(task.config.loop):
+            head = _resolve_ref(back_edge.to, task, ("loop", position, "to"), references, problems)
             if head is None:
                 continue
             if head == task.index or ancestry.is_upstream(head, task.index):
-                task.back_edges += ((head, way),)
-                senders[head].append(task.index)
+                task.back_edges += ((head, back_edge),)
+                tails[head].append(task.index)
             else:
                 problems.add(
                     (*task.where, "loop", position, "to"),
-                    f"a loop goes back, but `{way.to}` is not upstream of `{task.config.id}`. Add it to `depends_on`.",
+                    f"a loop goes back, but `{back_edge.to}` is not upstream of `{task.config.id}`. "
+                    "Add it to `depends_on`.",
                 )
-    if not senders:
+    if not tails:
         return {}
-    loops = find_loops(
-        senders, [task.dependencies for task in tasks], [task.dependents for task in tasks], ancestry.rank
-    )
+    loops = find_loops(tails, [task.dependencies for task in tasks], [task.dependents for task in tasks], ancestry.rank)
     for loop in sorted(loops.values(), key=lambda loop: (-len(loop.body), ancestry.rank[loop.head])):
         for index in loop.body:
             tasks[index].loop = index if index in loops else loop.head

@@ -36,12 +36,12 @@ class Task:
     """With everything inherited filled in."""
     where: Where
     outputs: Mapping[str, Binding]
-    """Those declared, and those that a prompt infers from the commands after it."""
+    """The declared outputs, plus those inferred for a prompt from the commands that depend on it."""
     dependencies: tuple[int, ...] = ()
     dependents: tuple[int, ...] = ()
     continues: int | None = None
     back_edges: tuple[tuple[int, LoopConfig], ...] = ()
-    """Each of the task's loops, with its head."""
+    """For each of the task's loops: the index of its head, and its config."""
     loop: int | None = None
     """The head of the innermost loop around the task."""
 
@@ -51,7 +51,7 @@ class Task:
 
     @property
     def name(self) -> str:
-        """The name in events and hook payloads, where Tagma calls an unnamed task by what it does."""
+        """The name in events and hook payloads. As in Tagma, an unnamed task is named after its text."""
         return self.config.name or (self.text if self.kind == "command" else truncate_for_name(self.text))
 
     @property
@@ -83,14 +83,14 @@ class Spec:
         return [task.dependencies for task in self.tasks]
 
     def find(self, ref: str, track: str | None = None) -> Task:
-        """The task that `task` or `track.task` means. Raises KeyError with the reason."""
+        """Look up `task` or `track.task`. Raises KeyError with the reason."""
         full_id = self.references.find(ref, track)
         if full_id is None:
-            raise NoSuchTask(self.references.why_not(ref))
+            raise NoSuchTask(self.references.explain_missing(ref))
         return self.tasks[self.references.index[full_id]]
 
     def ref_of(self, task: Task) -> str:
-        """The shortest reference that means this task from anywhere."""
+        """The shortest reference to this task that is unambiguous from every track."""
         return task.config.id if self.references.find(task.config.id) else task.id
 
 

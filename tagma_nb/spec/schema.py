@@ -11,7 +11,7 @@ from .workflow import Workflow
 
 
 def json_schema(options: Mapping[type[PluginRef], Mapping[str, type[BaseModel] | None]]) -> dict[str, Any]:
-    """`options` has the model of each known plugin. Other plugins' names pass, with any options."""
+    """`options` maps each known plugin to its options model. Unknown plugins are accepted with any options."""
     models: list[type[BaseModel]] = [
         PipelineConfig,
         Workflow,
@@ -50,12 +50,15 @@ def json_schema(options: Mapping[type[PluginRef], Mapping[str, type[BaseModel] |
 
 
 def _accept_unquoted_text(node: Any) -> None:
-    """An editor reads `command: true` and `PY: 3.10` as a flag and a number. We read text, so they must pass."""
+    """Editors parse `command: true` and `PY: 3.10` as a boolean and a number. We read them as text, so allow both."""
     if isinstance(node, dict):
         if node.get("type") == "string" and not node.keys() & {"enum", "const"}:
             node["type"] = ["string", "number", "boolean"]
         elif node.get("type") == "boolean":
             del node["type"]
             node["enum"] = [True, False, "yes", "no", "on", "off"]
-    for part in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
-        _accept_unquoted_text(part)
+        for part in node.values():
+            _accept_unquoted_text(part)
+    elif isinstance(node, list):
+        for part in node:
+            _accept_unquoted_text(part)

@@ -1,4 +1,4 @@
-"""What the models expect at each place in a pipeline, and typing YAML's unquoted scalars by that."""
+"""The type that the models expect at each location, used to convert YAML's unquoted scalars."""
 
 import re
 import types
@@ -20,7 +20,7 @@ OptionsOf = Callable[[Category, str], type[BaseModel] | None]
 """Finds the model of a plugin's options."""
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
-_CORE_FLAGS = {spell(word): word == "true" for word in ("true", "false") for spell in (str, str.title, str.upper)}
+_CORE_FLAGS = {case(word): word == "true" for word in ("true", "false") for case in (str, str.title, str.upper)}
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _INTEGER = re.compile(r"[-+]?[0-9]{1,4000}")
 _BASED = re.compile(r"0o[0-7]+|0x[0-9a-fA-F]+")
@@ -32,7 +32,7 @@ _NULL_IS_A_WORD = frozenset({"id", "name", "depends_on", "to", "command", "promp
 
 @dataclass
 class Shape:
-    """The forms that one place accepts. With nothing set, it is a free value."""
+    """The types that one location accepts. With nothing set, it accepts any value."""
 
     text: bool = False
     flag: bool = False
@@ -52,25 +52,25 @@ _TEXT = Shape(text=True)
 def shape_of(model: type[BaseModel]) -> Shape:
     shape = Shape(model=model)
     for name, declared in model.model_fields.items():
-        _absorb(shape.keys.setdefault(declared.alias or name, Shape()), declared.rebuild_annotation())
+        _add_annotation(shape.keys.setdefault(declared.alias or name, Shape()), declared.rebuild_annotation())
     return shape
 
 
-def _absorb(shape: Shape, annotation: Any) -> Shape:
+def _add_annotation(shape: Shape, annotation: Any) -> Shape:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         written = (each.json_schema_input_type for each in arguments if isinstance(each, BeforeValidator))
-        _absorb(shape, next((form for form in written if form is not PydanticUndefined), arguments[0]))
+        _add_annotation(shape, next((form for form in written if form is not PydanticUndefined), arguments[0]))
     elif origin in (Union, types.UnionType):
         for argument in arguments:
-            _absorb(shape, argument)
+            _add_annotation(shape, argument)
     elif origin is Literal:
         shape.choices += tuple(choice for choice in arguments if isinstance(choice, str))
         shape.text |= bool(shape.choices)
     elif origin in (list, tuple) and arguments:
-        shape.items = _absorb(Shape(), arguments[0])
+        shape.items = _add_annotation(Shape(), arguments[0])
     elif origin is dict:
-        shape.values = _absorb(Shape(), arguments[1])
+        shape.values = _add_annotation(Shape(), arguments[1])
     elif annotation is int:
         shape.integer = True
     elif annotation is bool:
@@ -104,7 +104,7 @@ def free_value(text: str) -> Any:
 
 
 def typed(value: Any, shape: Shape, options_of: OptionsOf) -> Any:
-    """Plain data from what the reader gave. Text stays as typed wherever text is wanted."""
+    """Convert the reader's output to plain data. Unquoted scalars stay text wherever text is expected."""
     if type(value) is Plain:
         if shape.text and not (shape.integer and _INTEGER.fullmatch(value)):
             return str(value)

@@ -1,7 +1,7 @@
 """Placeholders in a shell line.
 
-A value travels in an environment variable, and its placeholder becomes a reference to that variable, quoted to suit
-the place where it stands. The shell never parses a value, so a line that is misread here can at worst split a word.
+A value is passed in an environment variable, and its placeholder becomes a reference to that variable, quoted to suit
+its context. The shell never parses a value, so a line that is misread here can at worst split a word.
 """
 
 import re
@@ -45,8 +45,8 @@ class _Scanner:
     position: int = 0
     pieces: list[str | Placeholder] = field(default_factory=list)
     open: list[tuple[Quoting, str]] = field(default_factory=list)
-    """The constructs that have begun, each with the text that ends it."""
-    awaited: list[tuple[str, bool, bool]] = field(default_factory=list)
+    """The stack of open constructs, each with the text that closes it."""
+    pending_here_documents: list[tuple[str, bool, bool]] = field(default_factory=list)
     """Here-documents that start on the next line: delimiter, whether tabs are stripped, whether it is quoted."""
 
     def scan(self) -> list[str | Placeholder]:
@@ -85,7 +85,7 @@ class _Scanner:
         self.position = match.end()
 
     def _expansion(self, quoting: Quoting) -> bool:
-        """What is special both inside and outside double quotes."""
+        """Scan an escape or expansion, which is special both inside and outside double quotes."""
         if self.text[self.position] in "\\$" and PLACEHOLDER.match(self.text, self.position + 1):
             self.pieces.append("\\" + self.text[self.position])  # As in a price: `${{inputs.cost}}`.
             self.position += 1
@@ -114,11 +114,11 @@ class _Scanner:
         elif self._at("<<<"):
             self._copy(3)
         elif match := _HERE_DOCUMENT.match(self.text, self.position):
-            self._announce(match)
+            self._here_document_operator(match)
         elif self._at("\n"):
             self._copy(1)
-            while self.awaited:
-                self._here_document(*self.awaited.pop(0))
+            while self.pending_here_documents:
+                self._here_document(*self.pending_here_documents.pop(0))
         elif not (
             self._begin("'", "single", "'")
             or self._begin('"', "double", '"')
@@ -127,15 +127,15 @@ class _Scanner:
         ):
             self._copy(1)
 
-    def _announce(self, match: re.Match[str]) -> None:
+    def _here_document_operator(self, match: re.Match[str]) -> None:
         delimiter = re.sub(r"""['"\\]""", "", match[2])
         is_quoted = delimiter != match[2]
         # Nothing expands in a quoted here-document. So it is unquoted, under a new delimiter, and its text is escaped.
-        self.pieces.append(f"<<{match[1]}{self._stand_in()}" if is_quoted else match[0])
-        self.awaited.append((delimiter, bool(match[1]), is_quoted))
+        self.pieces.append(f"<<{match[1]}{self._unused_delimiter()}" if is_quoted else match[0])
+        self.pending_here_documents.append((delimiter, bool(match[1]), is_quoted))
         self.position = match.end()
 
-    def _stand_in(self) -> str:
+    def _unused_delimiter(self) -> str:
         delimiter = "TAGMA_END"
         while delimiter in self.text:
             delimiter += "_"
@@ -149,5 +149,5 @@ class _Scanner:
         if is_quoted:
             body = re.sub(r"[\\$`]", r"\\\g<0>", body)
         self.pieces += _Scanner(body, "double").scan()
-        self.pieces.append(f"{self._stand_in()}\n" if is_quoted and end[0] else end[0])
+        self.pieces.append(f"{self._unused_delimiter()}\n" if is_quoted and end[0] else end[0])
         self.position = end.end()

@@ -1,4 +1,4 @@
-"""A pipeline's text: reading it with all its slips reported, and finding the line of any part."""
+"""A pipeline's text: parsing it, reporting its typos, and finding the line of any part."""
 
 import textwrap
 from bisect import bisect_left, bisect_right
@@ -7,12 +7,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from . import slips
+from . import typos
 from .limits import MAX_TEXT
 from .problems import PipelineError, Problem, Problems, Where, did_you_mean
-from .reader import Findings, Map, Seq, Unreadable, read_yaml
+from .reader import Map, ParseNotes, Seq, YamlError, read_yaml
 
-_MOST_MENDS = 20
+_MAX_FIX_ROUNDS = 20
 _TOO_LONG = f"the pipeline's text is past the limit of {MAX_TEXT // 10**6} MB."
 
 
@@ -46,35 +46,35 @@ class Source:
         return self.file.name if self.file else None
 
     def read(self, problems: Problems) -> Any:
-        """The document. Each slip is reported and then mended, so that the problems behind it are found too."""
-        for _ in range(_MOST_MENDS):
-            findings, stop, document = Findings(), None, None
+        """Parse the document. Each typo is reported and then fixed, so that later problems are found too."""
+        for _ in range(_MAX_FIX_ROUNDS):
+            notes, error, document = ParseNotes(), None, None
             try:
-                document = read_yaml(self.text, findings)
-            except Unreadable as error:
-                stop = error
-            lines = self.text.split("\n") if stop or not self._is_clean(findings) else []
-            found = dict(self._silent_slips(lines, findings, stop)) if lines else {}
-            if stop and not found:
-                found = dict(self._slip_behind(lines, stop))
-            for index, slip in found.items():
-                self._report(problems, index, slip.message)
-            if found and all(slip.mended or not lines[index].strip() for index, slip in found.items()):
-                self._replace([found[index].mended if index in found else line for index, line in enumerate(lines)])
+                document = read_yaml(self.text, notes)
+            except YamlError as raised:
+                error = raised
+            lines = self.text.split("\n") if error or not self._is_clean(notes) else []
+            found = dict(self._silent_typos(lines, notes, error)) if lines else {}
+            if error and not found:
+                found = dict(self._typo_causing(lines, error))
+            for index, typo in found.items():
+                self._report(problems, index, typo.message)
+            if found and all(typo.fixed or not lines[index].strip() for index, typo in found.items()):
+                self._replace([found[index].fixed if index in found else line for index, line in enumerate(lines)])
                 continue
-            for key, first, again in findings.repeated_keys:
+            for key, first, again in notes.repeated_keys:
                 earlier = self._index(first) + self.first_line
                 self._report(problems, self._index(again), f"`{key}` is already set on line {earlier}. Keep one.")
-            if stop is None:
+            if error is None:
                 return document
-            if not found and (stop.final or not problems.found):  # Otherwise our own mending may be the cause.
-                offset = stop.began if "expected ':'" in stop.message else stop.offset
-                self._report(problems, min(self._index(offset), len(lines) - 1), _explain(stop))
+            if not found and (error.final or not problems.found):  # Otherwise one of our fixes may be the cause.
+                offset = error.began if "expected ':'" in error.message else error.offset
+                self._report(problems, min(self._index(offset), len(lines) - 1), _explain(error))
             break
         raise PipelineError(problems.found, self.origin)
 
     def line_of(self, where: Where) -> int:
-        """The line of this part, or of the nearest part around it that was written."""
+        """The line of this part, or of its nearest ancestor that is in the text."""
         node, offset = self._document, 0
         if isinstance(node, Map) and "pipeline" in node and where[0] not in node:
             where = ("pipeline", *where)
@@ -84,14 +84,14 @@ class Source:
             is_key = isinstance(node, Map) and step in node
             if is_key or (isinstance(node, Seq) and isinstance(step, int) and step < len(node)):
                 node, offset = node[step], node.offsets[step]
-            elif step != 0:  # One value may stand for a list of one.
+            elif step != 0:  # A single value counts as a list of one.
                 break
         return self._index(offset) + self.first_line
 
     @cached_property
     def _document(self) -> Any:
-        """Read a second time, and only for a problem's sake: a loaded pipeline does not carry its positions."""
-        return read_yaml(self.text, Findings())
+        """Parsed again only to report a problem, because a loaded pipeline does not keep positions."""
+        return read_yaml(self.text, ParseNotes())
 
     @cached_property
     def _line_starts(self) -> list[int]:
@@ -110,72 +110,72 @@ class Source:
     def _report(self, problems: Problems, index: int, message: str) -> None:
         problems.found.append(Problem("", index + self.first_line, message))
 
-    def _is_clean(self, findings: Findings) -> bool:
-        return not findings.cut_by_hash and self.text.isascii() and "\t" not in self.text
+    def _is_clean(self, notes: ParseNotes) -> bool:
+        return not notes.cut_by_hash and self.text.isascii() and "\t" not in self.text
 
-    def _silent_slips(
-        self, lines: list[str], findings: Findings, stop: Unreadable | None
-    ) -> Iterator[tuple[int, slips.Slip]]:
-        """The slips that YAML may accept, and misread."""
+    def _silent_typos(
+        self, lines: list[str], notes: ParseNotes, error: YamlError | None
+    ) -> Iterator[tuple[int, typos.Typo]]:
+        """The typos that YAML may accept and misread."""
 
-        def in_layout(offset: int) -> bool:
-            before = bisect_left(findings.verbatim, offset + 1, key=lambda span: span.start) - 1
-            was_read = stop is None or self._index(offset) <= self._index(stop.offset)
-            return was_read and (before < 0 or offset not in findings.verbatim[before])
+        def is_outside_quoted_text(offset: int) -> bool:
+            before = bisect_left(notes.verbatim, offset + 1, key=lambda span: span.start) - 1
+            was_read = error is None or self._index(offset) <= self._index(error.offset)
+            return was_read and (before < 0 or offset not in notes.verbatim[before])
 
-        for offset in findings.cut_by_hash:
+        for offset in notes.cut_by_hash:
             index = self._index(offset)
-            yield index, slips.cutting_hash(lines[index], offset - self._line_starts[index])
-        for index in map(self._index, filter(in_layout, slips.pasted_code_offsets(self.text))):
-            yield index, slips.pasted_code(lines[index])
-        for index in map(self._index, filter(in_layout, slips.invisible_offsets(self.text))):
-            if (stop or lines[index].strip()) and (slip := slips.invisible_character(lines[index])):
-                yield index, slip
+            yield index, typos.cutting_hash(lines[index], offset - self._line_starts[index])
+        for index in map(self._index, filter(is_outside_quoted_text, typos.pasted_code_offsets(self.text))):
+            yield index, typos.pasted_code(lines[index])
+        for index in map(self._index, filter(is_outside_quoted_text, typos.invisible_offsets(self.text))):
+            if (error or lines[index].strip()) and (typo := typos.invisible_character(lines[index])):
+                yield index, typo
 
-    def _slip_behind(self, lines: list[str], stop: Unreadable) -> Iterator[tuple[int, slips.Slip]]:
-        """The parser may stop some way past the slip, so the lines that led up to it are suspects too."""
-        if stop.final:
+    def _typo_causing(self, lines: list[str], error: YamlError) -> Iterator[tuple[int, typos.Typo]]:
+        """The parser may fail some way past the typo, so earlier lines are checked too."""
+        if error.final:
             return
-        at, began = (min(self._index(offset), len(lines) - 1) for offset in (stop.offset, stop.began))
-        suspects = (began, at) if "flow" in stop.message or "quoted" in stop.message else (at, began)
+        at, began = (min(self._index(offset), len(lines) - 1) for offset in (error.offset, error.began))
+        suspects = (began, at) if "flow" in error.message or "quoted" in error.message else (at, began)
         if lines[at].startswith("%%tagma"):
-            yield at, slips.Slip("`%%tagma` belongs only on a notebook cell's first line. Delete this line.", "")
+            yield at, typos.Typo("`%%tagma` belongs only on a notebook cell's first line. Delete this line.", "")
             return
         if lines[at].lstrip().startswith("```"):
             yield (
                 at,
-                slips.Slip("this is a Markdown fence, copied along with the pipeline. Delete the fence lines.", ""),
+                typos.Typo("this is a Markdown fence, copied along with the pipeline. Delete the fence lines.", ""),
             )
             return
         for index in (max(at - 1, 0), at, began):
-            if slip := slips.missing_space(lines[index]):
-                yield index, slip
+            if typo := typos.missing_space(lines[index]):
+                yield index, typo
                 return
         for index in suspects:
-            slip = slips.unquoted_text(lines[index])
-            if slip and (not slip.mended or _reads_past(lines, index, slip.mended, at)):
-                yield index, slip
+            typo = typos.unquoted_text(lines[index])
+            if typo and (not typo.fixed or _parses_further(lines, index, typo.fixed, at)):
+                yield index, typo
                 return
 
 
-def _reads_past(lines: list[str], index: int, mended: str, stopped_at: int) -> bool:
-    """Whether mending this line gets the parser further, which shows that the guess was right."""
-    text = "\n".join([*lines[:index], mended, *lines[index + 1 :]])
+def _parses_further(lines: list[str], index: int, fixed: str, stopped_at: int) -> bool:
+    """Whether fixing this line gets the parser further, which confirms the guess."""
+    text = "\n".join([*lines[:index], fixed, *lines[index + 1 :]])
     try:
-        read_yaml(text, Findings())
-    except Unreadable as stop:
-        return text.count("\n", 0, stop.offset) > min(index, stopped_at)
+        read_yaml(text, ParseNotes())
+    except YamlError as error:
+        return text.count("\n", 0, error.offset) > min(index, stopped_at)
     return True
 
 
-def _explain(stop: Unreadable) -> str:
-    if stop.final:
-        return stop.message
-    if "expected ':'" in stop.message:
+def _explain(error: YamlError) -> str:
+    if error.final:
+        return error.message
+    if "expected ':'" in error.message:
         return "this line is not of the form `key: value`. Is a colon missing?"
-    if "block" in stop.message or "not allowed in this context" in stop.message:
+    if "block" in error.message or "not allowed in this context" in error.message:
         return (
             "this line's indentation does not fit the lines above. Line it up with the keys beside it, "
             "and check that the line above has its colon."
         )
-    return f"YAML cannot be read here: {stop.message}. If this is meant as text, put it in quotes."
+    return f"YAML cannot be read here: {error.message}. If this is meant as text, put it in quotes."

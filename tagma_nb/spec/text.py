@@ -38,11 +38,11 @@ class NearMiss(NamedTuple):
 
 
 def unescape(match: re.Match[str]) -> str:
-    """The literal text that an escape stands for."""
+    """The literal text that an escape produces."""
     return "{{" + match["escaped"] + match["closing"][::2]
 
 
-class _Referring(str):
+class _TextWithNames(str):
     __slots__ = ()
 
     @property
@@ -51,15 +51,15 @@ class _Referring(str):
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> CoreSchema:
-        return core_schema.no_info_after_validator_function(cls._checked, core_schema.str_schema())
+        return core_schema.no_info_after_validator_function(cls._validate, core_schema.str_schema())
 
     @classmethod
-    def _checked(cls, text: str) -> "_Referring":
+    def _validate(cls, text: str) -> "_TextWithNames":
         raise NotImplementedError
 
 
-class Template(_Referring):
-    """Text in which `{{inputs.NAME}}` stands for a value, and `{{inputs.NAME.FIELD}}` for a part of one."""
+class Template(_TextWithNames):
+    """Text in which `{{inputs.NAME}}` is replaced by a value, and `{{inputs.NAME.FIELD}}` by a field of one."""
 
     __slots__ = ()
 
@@ -94,7 +94,7 @@ class Template(_Referring):
         return PLACEHOLDER.sub(lambda match: text_of(match["path"]) if match["path"] else unescape(match), self)
 
     @classmethod
-    def _checked(cls, text: str) -> "Template":
+    def _validate(cls, text: str) -> "Template":
         for match in PLACEHOLDER.finditer(text) if "{{" in text else ():
             if match["filter"] not in (None, "raw", "shellquote"):
                 raise ValueError(f"`{match['filter']}` is not a filter. There are `raw` and `shellquote`.")
@@ -106,7 +106,7 @@ class Template(_Referring):
         return cls(text)
 
 
-class Expression(_Referring):
+class Expression(_TextWithNames):
     """A Python expression over a task's names."""
 
     __slots__ = ()
@@ -117,7 +117,7 @@ class Expression(_Referring):
 
     @property
     def task_refs(self) -> list[str]:
-        """The X of each `tasks.X` and `tasks["X"]` that is not a method's call."""
+        """The X of each `tasks.X` and `tasks["X"]` that is not a method call."""
         nodes = list(ast.walk(ast.parse(f"({self}\n)")))
         called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
         refs = []
@@ -129,14 +129,14 @@ class Expression(_Referring):
         return refs
 
     def calls(self, name: str) -> bool:
-        """Whether the name stands where only a function could."""
+        """Whether the expression uses the name as a function."""
         return bool(re.search(rf"\b{name}\s*\(|key\s*=\s*{name}\b|(map|isinstance)\(.*\b{name}\b", self))
 
     def evaluate(self, values: Mapping[str, Any]) -> Any:
         return eval(_compile(str(self))[0], dict(values))
 
     @classmethod
-    def _checked(cls, text: str) -> "Expression":
+    def _validate(cls, text: str) -> "Expression":
         if (match := PLACEHOLDER.search(text)) and match["path"]:
             raise ValueError(f"an expression uses names as they are: write `{match['path']}` for `{match[0]}`.")
         try:

@@ -27,7 +27,7 @@ _EXPECTED = {
     "tuple_type": "a list",
 }
 # Words that other pipeline tools use for our keys.
-_ELSEWHERE = {
+_KEY_SYNONYMS = {
     "run": "command",
     "cmd": "command",
     "script": "command",
@@ -47,23 +47,25 @@ _ELSEWHERE = {
 def validate(model: type[M], data: Any, where: Where, problems: Problems, workdir: Path | None = None) -> M | None:
     """The data as a model.
 
-    Faulty keys are reported and then left out, so that later checks can look at the rest. None means that too
-    little was left.
+    Invalid keys are reported and then dropped, so that later checks can look at the rest. Returns None if the
+    rest is not valid either.
     """
     context = workdir and {"workdir": workdir}
     try:
         return model.model_validate(data, context=context)
-    except ValidationError as error:
-        faults = [(_written_path(data, fault), fault) for fault in error.errors()]
-    if any(fault["type"] == "value_error" for _, fault in faults):  # It beats the misses of a union's other members.
-        meant = {path for path, fault in faults if fault["type"] == "value_error"}
-        faults = [(path, fault) for path, fault in faults if fault["type"] == "value_error" or path not in meant]
-    for path, fault in dict(faults).items():
-        problems.add((*where, *path), _explain(model, path, fault, problems))
-    if not isinstance(data, dict) or not all(path for path, _ in faults):
+    except ValidationError as invalid:
+        errors = [(_written_path(data, error), error) for error in invalid.errors()]
+    if any(error["type"] == "value_error" for _, error in errors):  # Prefer it to a union's type mismatches.
+        value_error_paths = {path for path, error in errors if error["type"] == "value_error"}
+        errors = [
+            (path, error) for path, error in errors if error["type"] == "value_error" or path not in value_error_paths
+        ]
+    for path, error in dict(errors).items():
+        problems.add((*where, *path), _explain(model, path, error, problems))
+    if not isinstance(data, dict) or not all(path for path, _ in errors):
         return None
     try:
-        return model.model_validate(_without(data, [path for path, _ in faults]), context=context)
+        return model.model_validate(_without(data, [path for path, _ in errors]), context=context)
     except ValidationError:
         return None
 
@@ -79,53 +81,58 @@ def _without(data: dict[str, Any], paths: list[Where]) -> dict[str, Any]:
     return rest
 
 
-def _written_path(data: Any, fault: ErrorDetails) -> Where:
-    """The fault's location, less the steps that shorthands and unions add to what was written."""
+def _written_path(data: Any, error: ErrorDetails) -> Where:
+    """The error's location, without the steps that shorthands and unions add to what was written."""
     path: list[str | int] = []
     step: Any
-    for step in fault["loc"]:
+    for step in error["loc"]:
         if (isinstance(data, dict) and step in data) or (isinstance(data, list) and isinstance(step, int)):
             data = data[step]
             path.append(step)
-    return (*path, fault["loc"][-1]) if fault["type"] == "missing" else tuple(path)
+    return (*path, error["loc"][-1]) if error["type"] == "missing" else tuple(path)
 
 
-def _explain(model: type[BaseModel], path: Where, fault: ErrorDetails, problems: Problems) -> str:
-    kind, given = fault["type"], fault["input"]
+def _explain(model: type[BaseModel], path: Where, error: ErrorDetails, problems: Problems) -> str:
+    kind, given = error["type"], error["input"]
     key = str(path[-1]) if path else ""
-    around = shape_at(shape_of(model), path[:-1])
+    parent = shape_at(shape_of(model), path[:-1])
     if kind == "value_error":
-        return str(fault["ctx"]["error"])
+        return str(error["ctx"]["error"])
     if kind == "extra_forbidden":
-        return f"`{key}` is not a key here.{_advice_on_key(key, given, list(around.keys), problems)}"
+        return f"`{key}` is not a key here.{_unknown_key_hint(key, given, list(parent.keys), problems)}"
     if kind == "missing":
-        declared = around.model.model_fields.get(key) if around.model else None
+        declared = parent.model.model_fields.get(key) if parent.model else None
         return f"`{key}` is missing. {declared.description if declared and declared.description else 'Add it.'}"
     if kind == "literal_error" and (choices := shape_at(shape_of(model), path).choices):
         return f"`{given}` is not one of {listing(choices)}.{problems.hint(str(given), choices)}"
     if kind == "too_short":
         return "this is empty. Fill it in, or remove the key."
     if kind not in _EXPECTED:
-        return f"{fault['msg'].replace('Input should', 'this must')}, not `{given!s:.80}`."
+        return f"{error['msg'].replace('Input should', 'this must')}, not `{given!s:.80}`."
     if isinstance(given, dict | list):
-        advice = " If it is text that holds `: ` or starts with `[` or `{`, put it in quotes." * (kind == "string_type")
-        return f"this must be {_EXPECTED[kind]}, not a {'list' if isinstance(given, list) else 'mapping'}.{advice}"
-    advice = " Is the space after a colon missing?" * (kind in ("model_type", "dict_type") and ":" in str(given))
+        hint = ""
+        if kind == "string_type":
+            hint = " If it is text that holds `: ` or starts with `[` or `{`, put it in quotes."
+        return f"this must be {_EXPECTED[kind]}, not a {'list' if isinstance(given, list) else 'mapping'}.{hint}"
     inner = shape_at(shape_of(model), path).model
-    if required := [name for name, field in inner.model_fields.items() if field.is_required()] if inner else []:
-        advice = advice or f" Write `{key}: {{{', '.join(f'{name}: ...' for name in required)}}}`."
-    return f"this must be {_EXPECTED[kind]}, not `{given!s:.80}`.{advice}"
+    required = [name for name, field in inner.model_fields.items() if field.is_required()] if inner else []
+    hint = ""
+    if kind in ("model_type", "dict_type") and ":" in str(given):
+        hint = " Is the space after a colon missing?"
+    elif required:
+        hint = f" Write `{key}: {{{', '.join(f'{name}: ...' for name in required)}}}`."
+    return f"this must be {_EXPECTED[kind]}, not `{given!s:.80}`.{hint}"
 
 
-def _advice_on_key(key: str, value: object, known: list[str], problems: Problems) -> str:
-    if _ELSEWHERE.get(key) in known:
-        return f" Did you mean `{_ELSEWHERE[key]}`?"
+def _unknown_key_hint(key: str, value: object, known: list[str], problems: Problems) -> str:
+    if _KEY_SYNONYMS.get(key) in known:
+        return f" Did you mean `{_KEY_SYNONYMS[key]}`?"
     if key == "replies" and "driver" in known:
         return " It is an option of the driver: `driver: {type: scripted, replies: [...]}`."
     if value is None and ":" in key:
         return " Put a space after the colon."
-    if hint := problems.hint(key, known):
-        return hint
+    if suggestion := problems.hint(key, known):
+        return suggestion
     if value is None:
         return " Inside `{...}` a comma ends a value, so text with a comma needs quotes."
     if "default" in known:

@@ -30,14 +30,14 @@ class Entry(Model):
 
     def as_task(self) -> dict[str, Any]:
         task: dict[str, Any] = {"id": self.id, "uses": self.path, "depends_on": list(self.depends_on)}
-        life = self.lifecycle
-        if life and life.repair:
-            task["retry"] = {"max_attempts": life.max_runs}
-        elif life and life.max_runs != 1:
-            laps = sys.maxsize if life.max_runs == "infinite" else life.max_runs
-            endings = [ending for ending in ("success", "failure") if ending != life.stop_when]
+        lifecycle = self.lifecycle
+        if lifecycle and lifecycle.repair:
+            task["retry"] = {"max_attempts": lifecycle.max_runs}
+        elif lifecycle and lifecycle.max_runs != 1:
+            laps = sys.maxsize if lifecycle.max_runs == "infinite" else lifecycle.max_runs
+            outcomes = [outcome for outcome in ("success", "failure") if outcome != lifecycle.stop_when]
             task["loop"] = [
-                {"to": self.id, "after": each, "max_laps": laps, "on_limit": "continue"} for each in endings
+                {"to": self.id, "after": each, "max_laps": laps, "on_limit": "continue"} for each in outcomes
             ]
         return task
 

@@ -1,4 +1,4 @@
-"""A SQLite file under `.tagma`, with a format version, and with its faults put into words."""
+"""A versioned SQLite file under `.tagma`, whose errors are translated for the user."""
 
 import functools
 import sqlite3
@@ -11,12 +11,12 @@ from filelock import FileLock
 
 from .folders import StoreError, cannot_write
 
-_PATIENCE = 30
+_BUSY_TIMEOUT = 30
 _NETWORK_SYSTEMS = ("nfs", "cifs", "smb", "9p", "afs", "ceph", "lustre", "gpfs", "beegfs", "fuse", "virtiofs", "vboxsf")
 
 
 class Database:
-    """It is for one thread at a time. Every method raises StoreError."""
+    """Use it from one thread at a time. Every method raises StoreError."""
 
     VERSION: int
     SCHEMA: str
@@ -24,9 +24,11 @@ class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            self._connection = sqlite3.connect(path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False)
+            self._connection = sqlite3.connect(
+                path, timeout=_BUSY_TIMEOUT, isolation_level=None, check_same_thread=False
+            )
         except sqlite3.Error as error:
-            raise self.fault(error) from None
+            raise self._store_error(error) from None
         try:
             self._prepare()
         except BaseException:
@@ -43,11 +45,11 @@ class Database:
         self._connection.close()
 
     def execute(self, statement: str, *values: Any) -> list[Any]:
-        """Outside a `transaction`, each statement is one of its own."""
+        """Outside a `transaction`, each statement commits by itself."""
         try:
             return self._connection.execute(statement, values).fetchall()
         except sqlite3.Error as error:
-            raise self.fault(error) from None
+            raise self._store_error(error) from None
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -65,20 +67,20 @@ class Database:
             "`sqlite3 FILE .recover` may save what it holds."
         )
 
-    def fault(self, error: sqlite3.Error) -> StoreError:
+    def _store_error(self, error: sqlite3.Error) -> StoreError:
         name = getattr(error, "sqlite_errorname", "")
         if name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
-            return StoreError(f"another process has held {self.path} for {_PATIENCE} s. End it, and try again.")
+            return StoreError(f"another process has held {self.path} for {_BUSY_TIMEOUT} s. End it, and try again.")
         if name.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PERM")):
             return cannot_write(self.path, OSError(0, str(error)))
         return self.damaged(error)
 
     def _prepare(self) -> None:
-        # WAL needs memory that all users of the file share, and machines that mount one folder share none.
+        # WAL needs shared memory, which machines that mount the same folder do not have.
         mode = "delete" if is_on_network(self.path.parent) else "wal"
         if self._version() == 0 or self.execute("PRAGMA journal_mode") != [(mode,)]:
             try:
-                with FileLock(self.path.with_suffix(".lock"), mode=0o600):  # A change of mode does not wait its turn.
+                with FileLock(self.path.with_suffix(".lock"), mode=0o600):  # Changing mode ignores the busy timeout.
                     self._set_up(mode)
             except OSError as error:
                 raise cannot_write(self.path, error) from None

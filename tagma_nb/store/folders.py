@@ -74,7 +74,7 @@ def log_path(workdir: Path, run_id: str) -> Path:
 
 
 class RunFolder:
-    """Whoever holds this owns the run. The system frees the lock when its holder dies, however that happens."""
+    """Holds the lock that marks a run as owned. The system frees the lock if the process dies."""
 
     def __init__(self, workdir: Path, run_id: str) -> None:
         self.path = log_folder(workdir, run_id)
@@ -82,44 +82,44 @@ class RunFolder:
         if owner is None:
             raise StoreError(f"run {run_id} is still going, here or in another process.")
         self._owner = owner
-        self._reader: Callable[[], object] = lambda: None
+        self._guard_ref: Callable[[], object] = lambda: None
         self._serials = itertools.count(
             len(os.listdir(self.path)) * 10**6 if (self.path / "pipeline.log").exists() else 1
         )
-        self._blank: str | None = None
+        self._next_stem: str | None = None
         self._prefix = f"{self.path}{os.sep}"
 
     def new_stem(self, label: str) -> str:
-        """A path for one piece of work's files. The number keeps apart labels that differ only in case or at length."""
+        """A unique path prefix for a step's files. The number separates labels that are truncated or differ in case."""
         return f"{self._prefix}{label[:48].replace('/', '~')}.{next(self._serials)}"
 
-    def take_blank(self) -> str:
-        """The stem of two empty files, `.stdout` and `.stderr`; they may have been made in advance."""
-        stem, self._blank = self._blank or self.new_stem("task"), None
+    def take_output_stem(self) -> str:
+        """The stem for a command's `.stdout` and `.stderr` files, which may have been created in advance."""
+        stem, self._next_stem = self._next_stem or self.new_stem("task"), None
         return stem
 
-    def make_blank(self) -> None:
-        """Making files is slow next to a short command, so the next one's are made while this one runs."""
-        if self._blank is None:
-            self._blank = self.new_stem("task")
+    def precreate_output_files(self) -> None:
+        """Creating files is slow compared with a short command, so create the next one's while this one runs."""
+        if self._next_stem is None:
+            self._next_stem = self.new_stem("task")
             with contextlib.suppress(OSError):  # The command that takes them meets the same error, and reports it.
                 for name in ("stdout", "stderr"):
-                    os.close(os.open(f"{self._blank}.{name}", os.O_WRONLY | os.O_CREAT, 0o600))
+                    os.close(os.open(f"{self._next_stem}.{name}", os.O_WRONLY | os.O_CREAT, 0o600))
 
-    def keeper(self) -> object:
-        """While this object lives, the folder is not pruned."""
-        keeper = self._reader()
-        if keeper is None and (lock := _try_lock(self.path / _READER_LOCK)):
-            keeper = _Keeper()
-            weakref.finalize(keeper, lock.release)
-            self._reader = weakref.ref(keeper)
-        return keeper
+    def prune_guard(self) -> object:
+        """Returns an object that prevents the folder from being pruned while it is alive."""
+        guard = self._guard_ref()
+        if guard is None and (lock := _try_lock(self.path / _READER_LOCK)):
+            guard = _PruneGuard()
+            weakref.finalize(guard, lock.release)
+            self._guard_ref = weakref.ref(guard)
+        return guard
 
     def release(self) -> None:
         self._owner.release()
 
 
-class _Keeper:
+class _PruneGuard:
     pass
 
 
@@ -127,20 +127,22 @@ def is_owned(workdir: Path, run_id: str) -> bool:
     return _is_locked(workdir / ".tagma" / "logs" / run_id / _OWNER_LOCK)
 
 
-def prune_logs(workdir: Path, keep: int, prefix: str, spared: Container[str] = ()) -> None:
-    """Delete the oldest folders with this prefix until `keep` are left, passing over those in use. Zero keeps all."""
+def prune_logs(workdir: Path, keep: int, prefix: str, protected: Container[str] = ()) -> None:
+    """Delete the oldest folders with this prefix until `keep` are left, skipping those in use. Zero keeps all."""
     logs = workdir / ".tagma" / "logs"
     with contextlib.suppress(OSError):
         for name in sorted(name for name in os.listdir(logs) if name.startswith(prefix))[: -keep or 0]:
-            if name not in spared and not any(_is_locked(logs / name / lock) for lock in (_OWNER_LOCK, _READER_LOCK)):
+            if name not in protected and not any(
+                _is_locked(logs / name / lock) for lock in (_OWNER_LOCK, _READER_LOCK)
+            ):
                 shutil.rmtree(logs / name, ignore_errors=True)
 
 
-def _try_lock(path: Path, patience: float = 0.2) -> FileLock | None:
-    """The patience covers the instant for which `_is_locked` holds a lock."""
+def _try_lock(path: Path, timeout: float = 0.2) -> FileLock | None:
+    """The timeout covers the instant for which `_is_locked` holds a lock."""
     lock = FileLock(path, mode=0o600, thread_local=False)
     try:
-        lock.acquire(timeout=patience, poll_interval=0.01)
+        lock.acquire(timeout=timeout, poll_interval=0.01)
     except Timeout:
         return None
     except OSError as error:
@@ -151,7 +153,7 @@ def _try_lock(path: Path, patience: float = 0.2) -> FileLock | None:
 def _is_locked(path: Path) -> bool:
     if not path.exists():
         return False
-    lock = _try_lock(path, patience=0)
+    lock = _try_lock(path, timeout=0)
     if lock:
         lock.release()
     return lock is None

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from .folders import cannot_write, log_folder
-from .streams import private
+from .streams import private_opener
 
 Level = Literal["info", "warn", "error", "debug", "section", "quiet"]
 
@@ -41,7 +41,7 @@ class Logger:
         self.on_record = on_record
         self._second, self._clock = 0, ""
         try:
-            self._file = open(self.path, "a", encoding="utf-8", errors="replace", opener=private)  # noqa: SIM115
+            self._file = open(self.path, "a", encoding="utf-8", errors="replace", opener=private_opener)  # noqa: SIM115
         except OSError as error:
             raise cannot_write(self.path, error) from None
 

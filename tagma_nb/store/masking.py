@@ -10,20 +10,20 @@ MASK = "***"
 _SECRET_NAME = re.compile(
     r"(?:(?:^|_)(?:KEY|PASS|CREDENTIALS?)|APIKEY|AUTHORIZATION|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE)(?:$|_|\d)"
 )
-_ABOUT_A_SECRET = re.compile(r"_(?:FILE|PATH|DIR|NAME|ID|TYPE|URL|LIMIT|COUNT)$")
-_SHORTEST_GUESSED = 6
+_METADATA_SUFFIX = re.compile(r"_(?:FILE|PATH|DIR|NAME|ID|TYPE|URL|LIMIT|COUNT)$")
+_MIN_SECRET_LENGTH = 6
 
 
-def marked_as_secret(variables: Mapping[str, object], shortest_key: int = _SHORTEST_GUESSED) -> Iterator[str]:
+def marked_as_secret(variables: Mapping[str, object], shortest_key: int = _MIN_SECRET_LENGTH) -> Iterator[str]:
     """The values of variables whose names mark them as keys, tokens or passwords.
 
     Among Python variables `key` is more often a column's name than a secret; `shortest_key` tells them apart.
     """
     for name, value in variables.items():
-        if isinstance(value, str) and len(value) >= _SHORTEST_GUESSED:
+        if isinstance(value, str) and len(value) >= _MIN_SECRET_LENGTH:
             upper = name.upper().replace("-", "_")
-            marks = _SECRET_NAME.search(upper)
-            if marks and not _ABOUT_A_SECRET.search(upper) and (len(value) >= shortest_key or "KEY" not in marks[0]):
+            match = _SECRET_NAME.search(upper)
+            if match and not _METADATA_SUFFIX.search(upper) and (len(value) >= shortest_key or "KEY" not in match[0]):
                 yield value
 
 
@@ -64,15 +64,15 @@ class Masker:
             return [self.data(part) for part in value]
         return MASK if type(value) is int and str(value) in self._forms else value
 
-    def piece(self, text: str, *, start: int = 0, may_go_on: bool = False) -> str:
-        """The text from `start`, masked even where a secret lies across that cut or is still being written."""
+    def fragment(self, text: str, *, start: int = 0, is_partial: bool = False) -> str:
+        """Mask `text[start:]`, including a secret that straddles `start` or is only partly written at the end."""
         if not self._pattern:
             return text[start:]
         start = next(
             (found.start() for found in self._pattern.finditer(text) if found.start() < start < found.end()), start
         )
         text = self(text[start:])
-        if may_go_on:
+        if is_partial:
             for position in range(max(len(text) - self.longest, 0), len(text)):
                 if any(form.startswith(text[position:]) for form in self._forms):
                     return text[:position]

@@ -11,10 +11,10 @@ from ..spec.problems import TagmaError
 from .database import Database
 from .folders import store_folder
 
-MOST_CARDS = 200
-LONGEST_TEXT = 64_000
-LONGEST_KEY = 200
-MOST_HITS = 20
+MAX_CARDS = 200
+MAX_TEXT_LENGTH = 64_000
+MAX_KEY_LENGTH = 200
+MAX_HITS = 20
 _COVER = ""
 
 
@@ -40,7 +40,7 @@ class _Pages(Database):
 
 
 class Memory(MutableMapping[str, str]):
-    """Its cards, by key. A write over text that has changed since this object read it is refused, so none is lost."""
+    """A mapping of cards by key. Overwriting text that has changed since this object read it is refused."""
 
     def __init__(self, id: str, workdir: str | os.PathLike[str] = ".") -> None:
         if not re.fullmatch(MEMORY_ID, id):
@@ -91,15 +91,15 @@ class Memory(MutableMapping[str, str]):
             return dict(pages.execute(select, self.id))
 
     def add(self, key: str, text: str) -> None:
-        def if_absent(now: str | None, _previous: str | None) -> str:
-            if now is not None:
+        def if_absent(current: str | None, _previous: str | None) -> str:
+            if current is not None:
                 raise MemoryRefused(f"there is already a card `{key}`. Read it and update it, or use another key.")
             return _checked_text(text)
 
         self._write(_checked_key(key), if_absent)
 
     def edit(self, key: str, change: Callable[[str], str]) -> None:
-        """Change a card in one step that no other writer can come between. A new card starts as empty text."""
+        """Change a card atomically. A new card starts as empty text."""
         self._write(_checked_key(key), lambda text, previous: _checked_text(change(text or "")))
 
     def restore(self, key: str | None = None) -> None:
@@ -107,7 +107,7 @@ class Memory(MutableMapping[str, str]):
 
         def earlier(_text: str | None, previous: str | None) -> str:
             if previous is None:
-                raise MemoryRefused(f"{_page(key)} has no earlier version.")
+                raise MemoryRefused(f"{_describe_page(key)} has no earlier version.")
             return previous
 
         self._write(key or _COVER, earlier)
@@ -116,7 +116,7 @@ class Memory(MutableMapping[str, str]):
         """The cards that hold any of the words, in any case; those with the most come first."""
         wanted, cards = set(words.casefold().split()), self._texts()
         hits = {key: sum(word in f"{key} {text}".casefold() for word in wanted) for key, text in cards.items()}
-        found = {key: cards[key] for key in sorted(filter(hits.get, hits), key=lambda key: -hits[key])[:MOST_HITS]}
+        found = {key: cards[key] for key in sorted(filter(hits.get, hits), key=lambda key: -hits[key])[:MAX_HITS]}
         self._seen |= found
         return found
 
@@ -129,45 +129,45 @@ class Memory(MutableMapping[str, str]):
         return self._seen[key]
 
     def _replace(self, key: str, text: str) -> None:
-        def if_unchanged(now: str | None, _previous: str | None) -> str:
-            if self._seen.get(key, now) != now:
-                raise MemoryRefused(f"{_page(key)} has been changed by another writer. Read it again first.")
+        def if_unchanged(current: str | None, _previous: str | None) -> str:
+            if self._seen.get(key, current) != current:
+                raise MemoryRefused(f"{_describe_page(key)} has been changed by another writer. Read it again first.")
             return _checked_text(text)
 
         self._write(key, if_unchanged)
 
     def _write(self, key: str, make: Callable[[str | None, str | None], str | None]) -> None:
         with _Pages(self.workdir) as pages, pages.transaction():
-            now, previous = pages.read(self.id, key)
-            text = make(now, previous)
-            if key and now is None:
+            current, previous = pages.read(self.id, key)
+            text = make(current, previous)
+            if key and current is None:
                 [(count,)] = pages.execute("SELECT count(text) FROM pages WHERE memory = ? AND key != ''", self.id)
-                if count >= MOST_CARDS:
-                    raise MemoryRefused(f"the memory `{self.id}` is at its limit of {MOST_CARDS} cards. Update one.")
-            if text != now:
+                if count >= MAX_CARDS:
+                    raise MemoryRefused(f"the memory `{self.id}` is at its limit of {MAX_CARDS} cards. Update one.")
+            if text != current:
                 pages.execute(
                     "INSERT OR REPLACE INTO pages VALUES (?, ?, ?, ?)",
                     self.id,
                     key,
                     text,
-                    now,
+                    current,
                 )
         self._seen[key] = text
 
 
-def _page(key: str | None) -> str:
+def _describe_page(key: str | None) -> str:
     return f"the card `{key}`" if key else "the cover"
 
 
 def _checked_key(key: object) -> str:
-    if not (isinstance(key, str) and key.strip() and len(key) <= LONGEST_KEY and key.isprintable()):
-        raise MemoryRefused(f"a card's key is one line of text, of up to {LONGEST_KEY} characters.")
+    if not (isinstance(key, str) and key.strip() and len(key) <= MAX_KEY_LENGTH and key.isprintable()):
+        raise MemoryRefused(f"a card's key is one line of text, of up to {MAX_KEY_LENGTH} characters.")
     return key
 
 
 def _checked_text(text: object) -> str:
     if not isinstance(text, str):
         raise MemoryRefused(f"a memory holds text, not a {type(text).__name__}. Use `str` or `json.dumps`.")
-    if len(text) > LONGEST_TEXT:
-        raise MemoryRefused(f"this text has {len(text):,} characters, and the limit is {LONGEST_TEXT:,}. Split it.")
+    if len(text) > MAX_TEXT_LENGTH:
+        raise MemoryRefused(f"this text has {len(text):,} characters, and the limit is {MAX_TEXT_LENGTH:,}. Split it.")
     return text.encode(errors="replace").decode()

@@ -7,8 +7,8 @@ from typing import BinaryIO
 from ..spec.problems import TagmaError
 from .masking import Masker
 
-KEPT = 16 * 1024
-"""An ended stream this small stays in memory, and so outlives its file."""
+MAX_INLINE_BYTES = 16 * 1024
+"""A finished stream up to this size stays in memory, so it outlives its file."""
 
 
 class OutputGone(TagmaError):
@@ -16,12 +16,12 @@ class OutputGone(TagmaError):
 
 
 class Stream:
-    __slots__ = ("_file", "_size", "_text", "keeper", "path")
+    __slots__ = ("_file", "_size", "_text", "path", "prune_guard")
 
     def __init__(self, path: str, size: int | None = None, text: str | None = None) -> None:
         self.path = path
-        self.keeper: object = None
-        """Holds off the pruning of the file for as long as this stream is alive."""
+        self.prune_guard: object = None
+        """Prevents the file from being pruned while this stream is alive."""
         self._size = size
         self._text = text
         self._file: BinaryIO | None = None
@@ -38,18 +38,18 @@ class Stream:
     def write(self, text: str) -> None:
         if self._size is None:
             if self._file is None:
-                self._file = open(self.path, "ab", buffering=0, opener=private)  # noqa: SIM115
+                self._file = open(self.path, "ab", buffering=0, opener=private_opener)  # noqa: SIM115
             with contextlib.suppress(ValueError):  # An abandoned thread wrote as its task was being ended.
                 self._file.write(text.encode(errors="replace"))
 
     def end(self) -> None:
-        """What a process left in the background writes from now on is in the file, but not in the stream."""
+        """Freeze the size. Later writes by a background process reach the file, but not the stream."""
         if self._size is None:
             self._size = self.size
             if self._file:
                 self._file.close()
                 self._file = None
-            if self._size <= KEPT:
+            if self._size <= MAX_INLINE_BYTES:
                 self._text = self.text()
 
     def rename(self, path: str) -> None:
@@ -58,14 +58,14 @@ class Stream:
             self.path = path
 
     def text(self) -> str:
-        """All of it."""
+        """The whole output."""
         return self._text if self._text is not None else self._read(0, self.size)
 
     def tail(self, limit: int, mask: Masker) -> str:
         """About the last `limit` bytes, masked, after a line that says what was cut."""
         size = self.size
         if size <= limit:
-            return mask.piece(self.text(), may_go_on=self._size is None)
+            return mask.fragment(self.text(), is_partial=self._size is None)
         margin = min(mask.longest, size - limit)
         try:
             text = self._read(size - limit - margin, size)
@@ -73,7 +73,7 @@ class Stream:
             return f"[{error}]\n"
         start = len(text.encode()[:margin].decode(errors="ignore"))
         start = text.find("\n", start, start + min(200, limit // 4)) + 1 or start
-        rest = mask.piece(text, start=start, may_go_on=self._size is None).lstrip("\ufffd")
+        rest = mask.fragment(text, start=start, is_partial=self._size is None).lstrip("\ufffd")
         return f"[... about {size - limit:,} bytes cut; all of it is in {self.path}]\n{rest}"
 
     def _read(self, start: int, end: int) -> str:
@@ -89,7 +89,7 @@ class Stream:
             raise OutputGone(f"this output was in {self.path}, which has been deleted.") from None
 
 
-def private(path: str, flags: int) -> int:
+def private_opener(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
@@ -99,7 +99,7 @@ def tail_lines(text: str, count: int) -> str:
     return "\n".join(lines[max(len(lines) - count, 0) :])
 
 
-def clip(text: str, max_bytes: int = KEPT) -> str:
+def clip(text: str, max_bytes: int = MAX_INLINE_BYTES) -> str:
     """The first `max_bytes` of the text as UTF-8, and a note of how many more there were."""
     encoded = text.encode(errors="replace")
     if len(encoded) <= max_bytes:

@@ -95,7 +95,7 @@ def test_no_event_can_do_more_than_fail_the_task(dialect, events):
     transcript = dialect._Transcript(Request(""), mock.Mock(mask=str))
     try:
         for line in [*map(json.dumps, events), "not JSON"]:
-            transcript.take(line)
+            transcript.read_line(line)
     except TaskError as error:
         assert str(error)
     assert isinstance(transcript.answer, str) and transcript.last_usage.input_tokens >= 0

@@ -31,9 +31,9 @@ def test_without_sh_values_and_shell_syntax_are_refused(run):
 
 def test_the_shell_is_gits_and_else_cmd(tmp_path):
     env = {"PATH": str(tmp_path / "Git/cmd")}
-    assert system.as_started(system.shell_argv('echo "a b" & dir', env), env) == '"cmd.exe" /d /s /c "echo "a b" & dir"'
+    assert system.popen_args(system.shell_argv('echo "a b" & dir', env), env) == '"cmd.exe" /d /s /c "echo "a b" & dir"'
     with pytest.raises(ValueError, match="only the first"):
-        system.as_started(system.shell_argv("one\ntwo", env), env)
+        system.popen_args(system.shell_argv("one\ntwo", env), env)
     program(tmp_path / "Git/cmd/git")
     shell = program(tmp_path / "Git/bin/sh")
     assert system.shell_argv("x", env) == [shell, "-c", "x"]
@@ -41,7 +41,7 @@ def test_the_shell_is_gits_and_else_cmd(tmp_path):
 
 def test_a_batch_file_is_given_nothing_that_it_would_run(tmp_path):
     batch = program(tmp_path / "tool.cmd")
-    assert system.as_started([batch, "plain"], {}) == [batch, "plain"]
-    assert system.as_started([sys.executable, "a & b"], {})[1] == "a & b"
+    assert system.popen_args([batch, "plain"], {}) == [batch, "plain"]
+    assert system.popen_args([sys.executable, "a & b"], {})[1] == "a & b"
     with pytest.raises(ValueError, match="batch file"):
-        system.as_started([batch, "a & b"], {})
+        system.popen_args([batch, "a & b"], {})

@@ -12,8 +12,8 @@ from itertools import pairwise
 import pytest
 
 from tagma_nb import PipelineError, inbox, open_run, runs
-from tagma_nb.serve import Server, starters
-from tagma_nb.store.marks import Marks
+from tagma_nb.serve import Server, watchers
+from tagma_nb.store.serve_state import ServeState
 from tests.support.waiting import free_port, until
 
 SECRET = "a-made-up-secret"
@@ -99,12 +99,12 @@ def test_each_file_that_appears_starts_one_run_also_across_a_restart(load, tmp_p
 def test_a_schedule_is_right_across_daylight_saving(cron, after, expected):
     times = [datetime.fromisoformat(after).replace(tzinfo=UTC)]
     for _ in expected:
-        times.append(starters.next_time(cron, "Europe/Oslo", times[-1] + timedelta(seconds=1)))
+        times.append(watchers.next_time(cron, "Europe/Oslo", times[-1] + timedelta(seconds=1)))
     assert [f"{each:%dT%H:%M}" for each in times[1:]] == expected
 
 
 def test_a_daily_job_that_ends_in_the_repeated_hour_does_not_run_again():
-    assert starters.next_time("30 2 * * *", "Europe/Oslo", datetime(2027, 10, 31, 1, 10, tzinfo=UTC)).day == 1
+    assert watchers.next_time("30 2 * * *", "Europe/Oslo", datetime(2027, 10, 31, 1, 10, tzinfo=UTC)).day == 1
 
 
 def test_downtime_gives_one_run(tmp_path):
@@ -118,11 +118,11 @@ def test_downtime_gives_one_run(tmp_path):
         return ended
 
     started = []
-    with Marks(tmp_path, "x") as marks:
-        starters.keep_schedule("0 0 1 1 *", "UTC", marks, start, StopsWhenIdle())
-        marks.change({"2001-06-01T00:00:00+00:00"}, marks.read())
+    with ServeState(tmp_path, "x") as state:
+        watchers.run_schedule("0 0 1 1 *", "UTC", state, start, StopsWhenIdle())
+        state.change({"2001-06-01T00:00:00+00:00"}, state.read())
         for _ in range(2):
-            starters.keep_schedule("0 0 1 1 *", "UTC", marks, start, StopsWhenIdle())
+            watchers.run_schedule("0 0 1 1 *", "UTC", state, start, StopsWhenIdle())
     assert started == ["2002-01-01 00:00 UTC"]
 
 

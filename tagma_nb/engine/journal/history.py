@@ -11,13 +11,13 @@ from pathlib import Path
 import msgspec
 
 from ...plugins import Usage
-from ...spec.load import collector_paused
+from ...spec.load import gc_paused
 from ...spec.problems import TagmaError
 from ...spec.resolved import Spec
 from ...store.journal import Journal, RunRow
 from ...store.masking import Masker
 from ...store.plain import thaw
-from ...store.streams import KEPT, Stream
+from ...store.streams import MAX_INLINE_BYTES, Stream
 from ..model.events import ApprovalResolved, Event, RunEnd, TaskRetry, TaskUpdate, time_of
 from ..model.results import IN_STDOUT, NOT_HELD, Result
 from ..model.state import RunState
@@ -111,7 +111,7 @@ def restored(record: ResultRecord) -> Result:
 
 
 def _stream(path: str | None, size: int, tail: str) -> Stream | None:
-    if path and size <= KEPT:
+    if path and size <= MAX_INLINE_BYTES:
         return Stream(path, size, tail)
     with contextlib.suppress(OSError):
         if path and os.stat(path).st_size >= size:
@@ -133,7 +133,7 @@ class NoSuchRun(TagmaError, LookupError):
 
 
 def history_of(workdir: Path, run_id: str) -> History:
-    with Journal(workdir) as journal, collector_paused():
+    with Journal(workdir) as journal, gc_paused():
         return read_history(journal, stored_row(journal, run_id))
 
 

@@ -28,9 +28,9 @@ async def run_command(context: TaskContext) -> None:
 
 async def _run_locally(context: TaskContext, command: CommandForms) -> int:
     folder = context.resources.folder
-    stem = folder.take_blank()
+    stem = folder.take_output_stem()
     context.result.stdout, context.result.stderr = streams = Stream(f"{stem}.stdout"), Stream(f"{stem}.stderr")
-    asyncio.get_running_loop().call_soon(folder.make_blank)
+    asyncio.get_running_loop().call_soon(folder.precreate_output_files)
     try:
         return await context.on_the_clock(context.spawn(command, *streams))
     finally:

@@ -14,7 +14,7 @@ from ...spec.fields import CommandForms
 from ...spec.paths import validate_path
 from ...store.logger import Level
 from ...store.masking import marked_as_secret
-from ...store.streams import KEPT, Stream
+from ...store.streams import MAX_INLINE_BYTES, Stream
 from ..plan.plan import Plugin, model_request
 from ..values.commands import to_argv
 from ..values.scope import Scope
@@ -105,7 +105,7 @@ class TaskContext:
         return self.resources.mask(text)
 
     def tail(self, stream: Stream) -> str:
-        return stream.tail(KEPT, self.resources.mask)
+        return stream.tail(MAX_INLINE_BYTES, self.resources.mask)
 
     def log(self, level: Level, message: str) -> None:
         self.host.log(level, message)

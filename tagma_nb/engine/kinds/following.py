@@ -5,7 +5,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from ...process import wait_out
-from ...store.streams import Stream, private
+from ...store.streams import Stream, private_opener
 
 _POLL_SECONDS = 0.02
 
@@ -14,7 +14,7 @@ async def follow_lines(running: Coroutine[Any, Any, int], stdout: Stream, on_lin
     """Await a program while handing on each line that it writes."""
     program: asyncio.Task[int] = asyncio.create_task(running)
     try:
-        with open(stdout.path, "ab+", opener=private) as file:
+        with open(stdout.path, "ab+", opener=private_opener) as file:
             file.seek(0)
             partial = bytearray()
             while True:

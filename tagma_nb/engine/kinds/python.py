@@ -11,7 +11,7 @@ from ...plugins import Call, TaskError
 from ...plugins.modules import prefer
 from ...process import capture, in_thread
 from ...process.figures import show_open_figures
-from ...process.tracebacks import users_traceback
+from ...process.tracebacks import user_traceback
 from ..values.remote import remote_value
 from ..values.rendering import describe, shorten
 from .context import TaskContext
@@ -131,7 +131,7 @@ def _failure(context: TaskContext, error: BaseException) -> TaskError:
     while frames and frames.tb_frame.f_globals.get("__name__", "").startswith("tagma_nb."):
         frames = frames.tb_next
     context.result.exception = error.with_traceback(frames)
-    context.write(users_traceback(error), "stderr")
+    context.write(user_traceback(error), "stderr")
     if isinstance(error, TaskError):
         return error
     return TaskError(f"{type(error).__name__}: {error}".removesuffix(": "))

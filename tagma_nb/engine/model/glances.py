@@ -53,7 +53,7 @@ def glance(value: Any) -> str:
     if type(value) is int and abs(value) < 2**63:
         return str(value)
     if isinstance(value, Elsewhere):  # Nothing here can have altered it, for whoever reads it takes it out.
-        return "elsewhere" if value.is_at_hand else "lost"
+        return "elsewhere" if value.is_available else "lost"
     glancer = _Glancer()
     try:
         with contextlib.suppress(_SeenEnough):

@@ -102,7 +102,7 @@ class TaskState:
     def is_remote(self) -> bool:
         """Whether its value is still on an executor's workers."""
         held = self.result and self.result.held
-        return isinstance(held, Elsewhere) and not held.here
+        return isinstance(held, Elsewhere) and not held.fetched
 
     @property
     def outputs(self) -> Mapping[str, Any]:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from ...plugins.extras import lacking_extra
-from ...plugins.messaging import fault_of
+from ...plugins.extras import missing_extra
+from ...plugins.messaging import address_error
 from ...spec.models import McpServer, Settings
 from ...spec.names import Unresolved
 from ...spec.paths import validate_path
@@ -45,12 +45,12 @@ def check_connection(name: str, spec: Spec, env: Mapping[str, str]) -> None:
     if name not in known:
         advice = did_you_mean(name, known) or f" At the top, write `connections: {{{name}: ITS_VARIABLE}}`."
         raise Unresolved(f"there is no connection `{name}`.{advice}")
-    if fault := fault_of(env[known[name]]) if env.get(known[name]) else "it is not set.":
+    if fault := address_error(env[known[name]]) if env.get(known[name]) else "it is not set.":
         raise Unresolved(f"the connection `{name}` needs the environment variable {known[name]}, but {fault}")
 
 
 def memory_server(ids: Sequence[str], workdir: Path) -> McpServer:
-    if lacking := lacking_extra("mcp", "mcp"):
+    if lacking := missing_extra("mcp", "mcp"):
         raise Unresolved(f"to give an agent `memories`, {lacking}")
     arguments = ("-P", "-m", "tagma_nb.plugins.memory_server", str(workdir), *ids)
     return McpServer(command=sys.executable, args=arguments)

@@ -131,7 +131,7 @@ class Binder:
                     if origin:
                         origins[name] = origin
                 except Unresolved as error:
-                    namesakes = self._names.tasks_called(name)
+                    namesakes = self._names.tasks_named(name)
                     if where[-1] == "route" and any(each.index in task.dependents for each in namesakes):
                         self.problems.add(where, f"`route` is an expression, so an id needs quotes: `'{name}'`.")
                     else:
@@ -143,7 +143,7 @@ class Binder:
             return None
         if text.calls(name):
             return "called"
-        return None if self._names.tasks_called(name) else "possible"
+        return None if self._names.tasks_named(name) else "possible"
 
     def _refuse_near_misses(self, task: Task, where: Where, template: Template) -> None:
         for miss in template.near_misses:
@@ -159,7 +159,7 @@ class Binder:
         references = self._spec.references
         full_id = references.find(ref, task.track.id) or references.find(ref.replace("_", "-"), task.track.id)
         if full_id is None:
-            raise Unresolved(references.why_not(ref))
+            raise Unresolved(references.explain_missing(ref))
         other = self._spec.find(full_id)
         shares_a_loop = task.loop is not None and other.index in self._spec.loops[task.loop].region
         if not (other is task or shares_a_loop or self._names.is_upstream(other, task)):
@@ -187,7 +187,7 @@ class Binder:
             found = self._lookup.find(task, origin.name, has_default=has_default, own_inputs=False)
             return found and found._replace(path=origin.path)
         except Unresolved as error:
-            may_be_absent = not (binding.required or binding.source or self._names.tasks_called(name))
+            may_be_absent = not (binding.required or binding.source or self._names.tasks_named(name))
             if not (may_be_absent or has_default):
                 self.problems.add(where, str(error))
             return None

@@ -11,7 +11,7 @@ from ...approvals.messages import describe_decision
 from ...spec.resolved import Task
 from ...store.logger import Level
 from ...store.masking import Masker
-from ...store.streams import KEPT
+from ...store.streams import MAX_INLINE_BYTES
 from ..journal.entries import Passes
 from ..kinds.context import TaskContext
 from ..kinds.host import InnerRun, Question
@@ -177,11 +177,11 @@ def _text_fields(result: Result, mask: Masker) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for name, stream in (("stdout", result.stdout), ("stderr", result.stderr)):
         if stream and stream.size:
-            fields[name], fields[f"{name}_path"] = stream.tail(KEPT, mask), stream.path
+            fields[name], fields[f"{name}_path"] = stream.tail(MAX_INLINE_BYTES, mask), stream.path
     reason = ". ".join(filter(None, [result.reason, result.caveat, result.comment]))
     for name, text in (("reason", reason), ("detail", result.detail)):
         if text:
-            fields[name] = shorten(mask(text), KEPT)
+            fields[name] = shorten(mask(text), MAX_INLINE_BYTES)
     if result.normalized_output is not None:
-        fields["normalized_output"] = shorten(mask(result.normalized_output), 4 * KEPT)
+        fields["normalized_output"] = shorten(mask(result.normalized_output), 4 * MAX_INLINE_BYTES)
     return fields

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from ...store.plain import freeze
-from ...store.streams import KEPT
+from ...store.streams import MAX_INLINE_BYTES
 from ..journal.entries import Pass, ResultRecord
 from ..model.events import TaskRetry, TaskUpdate
 from ..model.glances import glance
@@ -137,7 +137,7 @@ def _to_record(attempt: Attempt, update: TaskUpdate) -> ResultRecord:
     if result.stdout or result.stderr:
         streams = [each for each in (result.stdout, result.stderr) if each]
         record.output_sizes = result.stdout.size if result.stdout else 0, result.stderr.size if result.stderr else 0
-        record.output_has_secret = any(each.size <= KEPT and mask.finds(each.text()) for each in streams)
+        record.output_has_secret = any(each.size <= MAX_INLINE_BYTES and mask.finds(each.text()) for each in streams)
     record.elements, record.items, record.lap_granted = attempt.items_hash, attempt.state.item_count, result.lap_granted
     if result.status is Status.SUCCESS:
         record.value_is_output = result.held is IN_STDOUT

@@ -13,7 +13,7 @@ from ...spec.fields import CommandForms
 from ...spec.models import HooksConfig
 from ...spec.problems import TagmaError
 from ...store.masking import marked_as_secret
-from ...store.streams import KEPT, Stream, tail_lines
+from ...store.streams import MAX_INLINE_BYTES, Stream, tail_lines
 from ..kinds.supervision import within
 from ..model.events import RunEnd, now
 from ..model.status import Status
@@ -110,7 +110,7 @@ class Hooks:
         except (StartError, TaskError) as error:
             failure = str(error)
         output.end()
-        if printed := output.tail(KEPT, resources.mask).rstrip():
+        if printed := output.tail(MAX_INLINE_BYTES, resources.mask).rstrip():
             self._bus.log("info", attempt.state.id if attempt else None, f"{event} hook: {printed}")
         if failure is None:
             return None

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from ...plugins import Elsewhere, Expression, TaskError
-from ...spec.bindings import fresh
+from ...spec.bindings import copy_containers
 from ...spec.limits import MAX_ITEMS
 from ...spec.resolved import Task
 from ..kinds.context import TaskContext
@@ -47,7 +47,7 @@ class ItemLister:
         if isinstance(for_each, Expression):
             found, names = await evaluate(context, context.scope, for_each, "for_each"), for_each.names
         else:
-            found, names = fresh(for_each), ()
+            found, names = copy_containers(for_each), ()
         if wrong := _why_not_a_list(found):
             raise TaskError(f"`for_each` needs a list, but got {wrong}")
         listed = self._iterators.get(id(found))

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from ...spec.load import collector_paused
+from ...spec.load import gc_paused
 from ...spec.problems import PipelineError
 from ...store.folders import RunFolder, StoreError, generate_run_id, log_path
 from ...store.journal import Journal
@@ -41,10 +41,10 @@ def launch_resumed(
         if request.ref is None:  # It is owned before it is read, so that nobody adds to it in between.
             folder = RunFolder(workdir, request.run_id)
             undo.callback(folder.release)
-        with collector_paused():
+        with gc_paused():
             history = read_history(journal, row)
         prepared = prepare(history.header)
-        with collector_paused():
+        with gc_paused():
             resume_plan, entries = plan_resume(request, history, prepared, earlier)
         if request.ref is not None:
             folder = _new_folder(workdir, journal, prepared.mode.run_id)

@@ -6,11 +6,11 @@ from collections.abc import Coroutine
 from typing import Any
 
 from ...plugins import AsksModel, TaskError, TriggerBlockedError, TriggerTimeoutError
-from ...plugins.completions import missing
+from ...plugins.completions import explain_missing_path
 from ...spec.durations import format_duration
 from ...spec.names import Origin
 from ...spec.problems import TagmaError
-from ...store.streams import KEPT
+from ...store.streams import MAX_INLINE_BYTES
 from ..kinds.completion import run_checks
 from ..kinds.context import TaskContext
 from ..kinds.prompt import PreparedPrompt, prepare_prompt, run_prompt
@@ -88,8 +88,8 @@ async def conclude(attempt: Attempt) -> Outcome:
     for stream in (result.stdout, result.stderr):
         if stream:
             stream.end()
-            if stream.size > KEPT:
-                stream.keeper = pipeline.services.resources.folder.keeper()
+            if stream.size > MAX_INLINE_BYTES:
+                stream.prune_guard = pipeline.services.resources.folder.prune_guard()
     if attempt.item is None and (task.back_edges or task.config.route) and _is_final(attempt, number):
         failure = result.reason
         await guarded(attempt, choose_branch(attempt.context, pipeline.scheduler))
@@ -182,7 +182,9 @@ async def _fetch_arguments(attempt: Attempt) -> None:
 async def _wait_for_trigger(context: TaskContext, trigger: Plugin) -> None:
     def timed_out() -> Exception:
         path = getattr(trigger.options, "path", None) if trigger.name in ("file", "directory") else None
-        why = f": {missing(context.fill(path), context)}" if path and not context.path(path).exists() else ""
+        why = (
+            f": {explain_missing_path(context.fill(path), context)}" if path and not context.path(path).exists() else ""
+        )
         return TriggerTimeoutError(f"the `{trigger.name}` trigger did not fire in {format_duration(limit)}{why}")
 
     # A gate keeps its own time, so that its request ends as expired and not as withdrawn.

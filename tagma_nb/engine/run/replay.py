@@ -5,7 +5,7 @@ import os
 
 from msgspec.structs import replace
 
-from ...store.streams import KEPT
+from ...store.streams import MAX_INLINE_BYTES
 from ..journal.entries import ResultRecord
 from ..model.events import LapStart, TaskExpand, TaskRetry, TaskUpdate
 from ..model.results import Result
@@ -57,9 +57,11 @@ def _lead_up(services: Services, state: TaskState, prior: PriorResult) -> TaskUp
 def _reissued(services: Services, record: ResultRecord, result: Result) -> TaskUpdate:
     services.resources.model_calls.update(record.calls)
     for stream in (result.stdout, result.stderr):
-        if stream and stream.size > KEPT:  # It is only in its file, and that may be in a folder that is pruned first.
+        if (
+            stream and stream.size > MAX_INLINE_BYTES
+        ):  # It is only in its file, and that may be in a folder that is pruned first.
             with contextlib.suppress(OSError):
                 os.link(stream.path, own := services.resources.folder.new_stem(record.update.task_id))
-                stream.path, stream.keeper = own, services.resources.folder.keeper()
+                stream.path, stream.prune_guard = own, services.resources.folder.prune_guard()
     source = services.resume_plan.rerun_of or "before the resume"
     return replace(record.update, run_id=services.resources.run_id, reused=True, note=f"reused from {source}")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ...spec.bindings import fresh
+from ...spec.bindings import copy_containers
 from ...spec.names import python_name
 from ...spec.resolved import Spec
 
@@ -15,7 +15,7 @@ def outside_values(spec: Spec, variables: Mapping[str, Any], given: Mapping[str,
     for name, binding in (spec.config.inputs or {}).items():
         value = values.get(python_name(name))
         if python_name(name) not in values or (binding.is_missing(value) and binding.type):
-            value = fresh(binding.value if binding.has("value") else binding.default)
+            value = copy_containers(binding.value if binding.has("value") else binding.default)
         try:
             if binding.required and binding.is_missing(value):
                 raise ValueError("is required, and has no value")

@@ -85,7 +85,7 @@ class Lookup:
             self._refuse_task_id(task, name, has_default)
         if has_default or (is_builtin and key not in self._namespace):
             return None
-        return self._variable(name, self.names.known_to(task))
+        return self._variable(name, self.names.suggestions_for(task))
 
     def find_for_hook(self, name: str) -> Origin | None:
         """None means that only tasks have this name. Raises Unresolved."""
@@ -93,7 +93,7 @@ class Lookup:
         if found := self._input(key) or _memory(self._spec.config.memories, key):
             return found
         task_names = (matching_key([*task.outputs, *(task.config.inputs or ())], key) for task in self._spec.tasks)
-        if name in SPECIAL or self.names.tasks_called(name) or any(task_names):
+        if name in SPECIAL or self.names.tasks_named(name) or any(task_names):
             return None
         return self._variable(name, self.declared)
 
@@ -118,7 +118,7 @@ class Lookup:
 
     def _refuse_task_id(self, task: Task, name: str, has_default: bool) -> None:
         """A notebook variable must not stand in for a task whose `depends_on` was forgotten."""
-        for namesake in self.names.tasks_called(name):
+        for namesake in self.names.tasks_named(name):
             if namesake is task and python_name(name) in self._namespace and name != task.config.python:
                 continue
             if not (has_default and (namesake is task or self.names.is_upstream(task, namesake))):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...plugins import TaskError
-from ...spec.bindings import Binding, fresh
+from ...spec.bindings import Binding, copy_containers
 from ...spec.names import stream_field
 from ...spec.problems import did_you_mean
 from ...spec.resolved import Task
@@ -26,7 +26,7 @@ def read_outputs(declared: Mapping[str, Binding], result: Result) -> dict[str, A
     for name, binding in declared.items():
         key = (binding.source or name).removeprefix("json.")
         if binding.has("value"):
-            value = fresh(binding.value)
+            value = copy_containers(binding.value)
         elif field := stream_field(binding.source):
             value = result_field(result, field)
         else:
@@ -39,7 +39,7 @@ def read_outputs(declared: Mapping[str, Binding], result: Result) -> dict[str, A
             if not binding.has("default"):
                 faults.append(f"the output `{name}` is missing: {_why_missing(key, holder, result)}")
                 continue
-            value = fresh(binding.default)
+            value = copy_containers(binding.default)
         try:
             outputs[name] = None if value is None else binding.coerce(value)
         except ValueError as error:

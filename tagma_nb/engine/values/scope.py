@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from ...plugins import Expression, TaskError, Template, TriggerBlockedError
-from ...spec.bindings import InputBinding, fresh
+from ...spec.bindings import InputBinding, copy_containers
 from ...spec.names import Origin
 from ...spec.resolved import Spec, Task
 from ...store.memories import Memory
@@ -104,11 +104,11 @@ class Scope:
         """One of the task's own `inputs`, with its default and its type applied."""
         assert self._step
         binding, source = (self._step.task.config.inputs or {})[name], self._step.plan.sources[name]
-        value = self._from_source(name, binding, source) if source else fresh(binding.value)
+        value = self._from_source(name, binding, source) if source else copy_containers(binding.value)
         if value is MISSING or binding.is_missing(value) or not (source or binding.has("value")):
             if binding.required and not binding.has("default"):
                 raise TriggerBlockedError(f"the input `{name}` is required, and has no value")
-            value = fresh(binding.default)
+            value = copy_containers(binding.default)
         try:
             return None if value is None else binding.coerce(value)
         except ValueError as error:
@@ -196,7 +196,7 @@ class _Tasks(Mapping[str, TaskState]):
             if self._full_id(name):
                 return self[name]
             if not hasattr(Mapping, name):
-                raise AttributeError(self._spec.references.why_not(name))
+                raise AttributeError(self._spec.references.explain_missing(name))
         return super().__getattribute__(name)
 
     def __iter__(self) -> Iterator[str]:

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from .. import Context, Reply, Request, TaskError, Usage
-from .program import AgentProgram, ProgramOptions, Transcript, counted, home, session_id
+from .program import AgentProgram, ProgramOptions, Transcript, home, session_id, token_count
 
-_LONGEST_PROMPT = 1_048_576
+_MAX_PROMPT_LENGTH = 1_048_576
 _FEATURES_OFF = ("goals", "unbounded_connection_retries", "plugins", "apps", "hooks")
-_FIXED = {
+_FIXED_SETTINGS = {
     "approval_policy": "never",
     "web_search": "disabled",
     "agents.enabled": False,
@@ -28,27 +28,26 @@ class Codex(AgentProgram):
     program, package = "codex", "@openai/codex"
 
     async def run(self, options: ProgramOptions, request: Request, context: Context) -> Reply:
-        if len(request.prompt) > _LONGEST_PROMPT:
+        if len(request.prompt) > _MAX_PROMPT_LENGTH:
             raise TaskError(
-                f"codex takes a prompt of at most {_LONGEST_PROMPT:,} characters; this has {len(request.prompt):,}"
+                f"codex takes a prompt of at most {_MAX_PROMPT_LENGTH:,} characters; this has {len(request.prompt):,}"
             )
         granted = request.permissions
         # A rule that allows a command runs it outside the sandbox.
         arguments = ["exec", "--json", "--skip-git-repo-check", "--ignore-rules", f"--cd={context.cwd}"]
         arguments.append(f"--sandbox={'workspace-write' if granted.write else 'read-only'}")
-        # It has no tool for reading but its shell.
-        off = [
-            *_FEATURES_OFF,
-            *["view_image"] * (not granted.read),
-            *["shell_tool"] * (not (granted.read or granted.execute)),
-        ]
-        arguments += [f"--disable={feature}" for feature in off]
+        disabled = list(_FEATURES_OFF)
+        if not granted.read:
+            disabled.append("view_image")
+        if not (granted.read or granted.execute):  # Codex reads files only through its shell.
+            disabled.append("shell_tool")
+        arguments += [f"--disable={feature}" for feature in disabled]
         if request.model:
             arguments.append(f"--model={request.model}")
         settings, env = _settings(request, context)
         arguments += [f"--config={key}={_toml(value)}" for key, value in settings.items()]
         arguments += ["fork", request.session_id, "-"] if request.session_id else ["-"]
-        return await self.converse(options, arguments, request.prompt, env, _Transcript(request, context))
+        return await self.run_program(options, arguments, request.prompt, env, _Transcript(request, context))
 
 
 class _Transcript(Transcript):
@@ -58,35 +57,35 @@ class _Transcript(Transcript):
                 self.session_id = session_id(thread)
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
                 self.answer = text
-                self.note(text.removesuffix("\n"))
+                self.write_line(text.removesuffix("\n"))
             case {"type": "item.started", "item": {"type": "command_execution", "command": command}}:
-                self.call("shell", command)
+                self.record_call("shell", command)
             case {"type": "item.started", "item": {"type": "mcp_tool_call", "server": server, "tool": tool} as item}:
-                self.call(f"{server}_{tool}", item.get("arguments"))
+                self.record_call(f"{server}_{tool}", item.get("arguments"))
             case {"type": "item.completed", "item": {"type": "file_change", "changes": changes}}:
-                self.call("apply_patch", ", ".join(change["path"] for change in changes))
+                self.record_call("apply_patch", ", ".join(change["path"] for change in changes))
             case {"type": "error", "message": message}:  # It is trying again. Only a failed turn is final.
-                self.note(f"↻ {self.brief(message)}")
+                self.write_line(f"↻ {self.brief(message)}")
             case {"type": "turn.failed", "error": {"message": message}}:
                 self.error = str(message)
             case {"type": "turn.completed"}:
                 self.is_complete = True
-                total, before = event.get("usage") or {}, self.request.spent  # Its counts run on across forks.
+                total, before = event.get("usage") or {}, self.request.spent  # Its counts accumulate across forks.
                 self.last_usage = Usage(
-                    counted(counted(total.get("input_tokens")) - before.input_tokens),
-                    counted(counted(total.get("output_tokens")) - before.output_tokens),
-                    counted(counted(total.get("cached_input_tokens")) - before.cached_tokens),
+                    token_count(token_count(total.get("input_tokens")) - before.input_tokens),
+                    token_count(token_count(total.get("output_tokens")) - before.output_tokens),
+                    token_count(token_count(total.get("cached_input_tokens")) - before.cached_tokens),
                 )
 
-    def read_complaints(self, stderr: str) -> None:
+    def read_stderr(self, stderr: str) -> None:
         for line in stderr.splitlines():
             if "tools::router" in line and (denied := _DENIED.search(line)):
-                self.deny("a tool", denied[1])
+                self.record_denial("a tool", denied[1])
 
 
 def _settings(request: Request, context: Context) -> tuple[dict[str, Any], dict[str, str]]:
-    """Overrides of the user's configuration, and the variables that carry secrets, which arguments would show."""
-    settings: dict[str, Any] = dict(_FIXED)
+    """Config overrides, and environment variables for secrets, which would be visible in arguments."""
+    settings: dict[str, Any] = dict(_FIXED_SETTINGS)
     if request.reasoning_effort:
         settings["model_reasoning_effort"] = request.reasoning_effort
     env: dict[str, str] = {}
@@ -100,10 +99,10 @@ def _settings(request: Request, context: Context) -> tuple[dict[str, Any], dict[
         for name, server in config.get("mcp_servers", {}).items():  # They run outside the sandbox.
             servers[name] = {key: server[key] for key in ("command", "url") if key in server} | {"enabled": False}
     for name, server in request.mcp.items():
-        carriers = {header: f"TAGMA_HEADER_{len(env) + number}" for number, header in enumerate(server.headers)}
-        env |= server.env | {carriers[header]: value for header, value in server.headers.items()}
+        header_variables = {header: f"TAGMA_HEADER_{len(env) + number}" for number, header in enumerate(server.headers)}
+        env |= server.env | {header_variables[header]: value for header, value in server.headers.items()}
         local = {"command": server.command, "args": list(server.args), "env_vars": list(server.env)}
-        own = local if server.command else {"url": server.url, "env_http_headers": carriers}
+        own = local if server.command else {"url": server.url, "env_http_headers": header_variables}
         servers[f"{name}_task" if name in servers else name] = own | {
             "required": True,
             "default_tools_approval_mode": "approve",

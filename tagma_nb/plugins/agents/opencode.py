@@ -13,15 +13,15 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from .. import Context, Reply, Request, TaskError, Usage
-from .program import UNSANDBOXED_SHELL, AgentProgram, ProgramOptions, Transcript, counted, home, session_id
+from .program import UNSANDBOXED_SHELL, AgentProgram, ProgramOptions, Transcript, home, session_id, token_count
 
 _VARIANTS = {"low": "minimal", "medium": None}
 # OpenCode runs what it finds in these, so writing them would be a way to execute.
-_CODE_THAT_RUNS = ("*opencode.json", "*opencode.jsonc", "*.opencode/*", "*.git/*")
+_EXECUTED_PATHS = ("*opencode.json", "*opencode.jsonc", "*.opencode/*", "*.git/*")
 _DENIED = re.compile(r"unavailable tool|rule which prevents|rejected permission", re.IGNORECASE)
-_MOST_CUT_STREAMS = 3
+_MAX_CUT_STREAMS = 3
 
-_with_database: set[Path] = set()
+_initialized_folders: set[Path] = set()
 
 
 class OpenCode(AgentProgram):
@@ -36,7 +36,7 @@ class OpenCode(AgentProgram):
 
     async def run(self, options: ProgramOptions, request: Request, context: Context) -> Reply:
         await _make_database(context)
-        # Rules laid over an agent that the user has configured could lose to theirs, so the name is new.
+        # Use a new agent name, because the user's rules for an existing agent could override ours.
         agent = f"tagma-{secrets.token_hex(6)}"
         arguments = ["run", "--format=json", f"--dir={context.cwd}", f"--title={context.task_id}", f"--agent={agent}"]
         if request.model:
@@ -46,7 +46,7 @@ class OpenCode(AgentProgram):
         if request.session_id:
             arguments += [f"--session={request.session_id}", "--fork"]
         env = {"OPENCODE_CONFIG_CONTENT": _config(agent, request, context), "PWD": str(context.cwd)}
-        return await self.converse(options, arguments, request.prompt, env, _Transcript(request, context))
+        return await self.run_program(options, arguments, request.prompt, env, _Transcript(request, context))
 
 
 class _Transcript(Transcript):
@@ -59,8 +59,8 @@ class _Transcript(Transcript):
                 self.context.add_usage(self.last_usage)
                 self.answer, self.last_usage, self.is_complete = "", Usage(), False
             case {"type": "text", "part": {"text": str(text)}}:
-                self.answer += "\n" * bool(self.answer) + text
-                self.note(text.removesuffix("\n"))
+                self.answer = f"{self.answer}\n{text}" if self.answer else text
+                self.write_line(text.removesuffix("\n"))
             case {"type": "tool_use", "part": {"tool": str(tool), "state": dict(state)}}:
                 self._read_tool(tool, state)
             case {"type": "step_finish", "part": dict(part)}:
@@ -77,16 +77,16 @@ class _Transcript(Transcript):
         if tool == "invalid":  # How it reports a call of a tool that was not offered.
             tool, state = given["tool"], {"error": given["error"]}
         if _DENIED.search(str(state.get("error", ""))):
-            self.deny(tool, str(state["error"]).partition(". ")[0])
+            self.record_denial(tool, str(state["error"]).partition(". ")[0])
         else:
-            self.call(tool, given)
+            self.record_call(tool, given)
 
     def _read_finish(self, part: Mapping[str, Any]) -> None:
         tokens = part.get("tokens") or {}
-        read, written = (counted((tokens.get("cache") or {}).get(kind)) for kind in ("read", "write"))
-        produced = counted(tokens.get("output")) + counted(tokens.get("reasoning"))
+        read, written = (token_count((tokens.get("cache") or {}).get(kind)) for kind in ("read", "write"))
+        produced = token_count(tokens.get("output")) + token_count(tokens.get("reasoning"))
         self.last_usage = Usage(
-            counted(tokens.get("input")) + read + written, produced, read, float(part.get("cost") or 0)
+            token_count(tokens.get("input")) + read + written, produced, read, float(part.get("cost") or 0)
         )
         reason = part.get("reason")
         self.is_complete = reason == "stop"
@@ -95,15 +95,17 @@ class _Transcript(Transcript):
             self.error = (
                 f"the answer was cut short by the model's {'output limit' if reason == 'length' else 'content filter'}"
             )
-        if self._cut_streams >= _MOST_CUT_STREAMS:  # It would ask again for ever, with no pause.
-            raise TaskError(f"opencode: the model's stream was cut off {_MOST_CUT_STREAMS} times in a row")
+        if self._cut_streams >= _MAX_CUT_STREAMS:  # OpenCode would retry forever, with no pause.
+            raise TaskError(f"opencode: the model's stream was cut off {_MAX_CUT_STREAMS} times in a row")
 
 
 def _config(agent: str, request: Request, context: Context) -> str:
     granted = request.permissions
-    rules: dict[str, Any] = {"*": "deny"} | dict.fromkeys(("read", "glob", "grep", "list") * granted.read, "allow")
+    rules: dict[str, Any] = {"*": "deny"}
+    if granted.read:
+        rules |= dict.fromkeys(("read", "glob", "grep", "list"), "allow")
     if granted.write:
-        rules["edit"] = "allow" if granted.execute else {"*": "allow"} | dict.fromkeys(_CODE_THAT_RUNS, "deny")
+        rules["edit"] = "allow" if granted.execute else {"*": "allow"} | dict.fromkeys(_EXECUTED_PATHS, "deny")
     if granted.execute:
         rules["bash"] = "allow"
     try:
@@ -146,7 +148,7 @@ def _has_chosen_a_provider(context: Context) -> bool:
 async def _make_database(context: Context) -> None:
     """First runs in a fresh home collide as each creates the database, so one creates it while the others wait."""
     data = _folder(context, "XDG_DATA_HOME", ".local/share")
-    if data in _with_database:
+    if data in _initialized_folders:
         return
     name = f"tagma-opencode-{hashlib.sha256(bytes(data)).hexdigest()[:16]}.lock"
     lock = FileLock(Path(tempfile.gettempdir(), name), mode=0o600, thread_local=False)
@@ -156,8 +158,8 @@ async def _make_database(context: Context) -> None:
         except Timeout:
             await asyncio.sleep(0.05)
     try:
-        if data not in _with_database and not any(data.glob("opencode*.db")):
+        if data not in _initialized_folders and not any(data.glob("opencode*.db")):
             await context.run(["opencode", "db", "path"])
-        _with_database.add(data)
+        _initialized_folders.add(data)
     finally:
         lock.release()

@@ -24,11 +24,11 @@ UNSANDBOXED_SHELL = (
 
 class ProgramOptions(PluginOptions):
     on_denied: Literal["fail", "continue"] = Field("fail", description="What a denied tool call does to the task.")
-    max_silence: Duration = Field(1800, description="How long the program may say nothing before it is ended.")
+    max_silence: Duration = Field(1800, description="How long the program may print nothing before it is ended.")
 
 
 class Transcript:
-    """What a program's events have told so far. A subclass reads one program's dialect."""
+    """The state built from a program's events. Each subclass parses one program's format."""
 
     def __init__(self, request: Request, context: Context) -> None:
         self.request, self.context = request, context
@@ -38,18 +38,18 @@ class Transcript:
         self.is_complete = False
         self.denials: list[str] = []
         self.last_usage = Usage()
-        """That of the last step. It is reported at the end, so that a cost limit does not cut off a finished answer."""
-        self.heard_at = time.monotonic()
+        """The last step's usage. Reported at the end, so that a cost limit does not cut off a finished answer."""
+        self.last_output_at = time.monotonic()
         self._is_mid_line = False
 
     def read(self, event: Mapping[str, Any]) -> None:
         raise NotImplementedError
 
-    def read_complaints(self, stderr: str) -> None:
-        """For what a program tells only on standard error."""
+    def read_stderr(self, stderr: str) -> None:
+        """Override this for events that a program reports only on standard error."""
 
-    def take(self, line: str) -> None:
-        self.heard_at = time.monotonic()
+    def read_line(self, line: str) -> None:
+        self.last_output_at = time.monotonic()
         try:
             event = json.loads(line)
             if isinstance(event, dict):
@@ -57,25 +57,25 @@ class Transcript:
         except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError):
             self.context.log("debug", f"the agent printed a line that is not understood: {line[:200]!r}")
 
-    def say(self, text: str) -> None:
+    def write(self, text: str) -> None:
         if text:
             self.context.write(text)
             self._is_mid_line = not text.endswith("\n")
 
-    def note(self, line: str) -> None:
-        self.say("\n" * self._is_mid_line + line + "\n")
+    def write_line(self, line: str) -> None:
+        self.write(f"\n{line}\n" if self._is_mid_line else f"{line}\n")
 
-    def call(self, tool: str, arguments: object) -> None:
+    def record_call(self, tool: str, arguments: object) -> None:
         values = list(arguments.values()) if isinstance(arguments, dict) else [arguments]
         self.context.note_tool_call(tool)
-        self.note(f"▸ {tool}: {self.brief(values[0] if values else '')}".removesuffix(": "))
+        self.write_line(f"▸ {tool}: {self.brief(values[0] if values else '')}".removesuffix(": "))
 
-    def deny(self, tool: str, why: object) -> None:
+    def record_denial(self, tool: str, why: object) -> None:
         self.denials.append(f"`{tool}` ({self.brief(why)})")
-        self.note(f"⊘ {tool} was denied")
+        self.write_line(f"⊘ {tool} was denied")
 
-    def brief(self, said: object) -> str:
-        return " ".join(self.context.mask(str(said)).split())[:200]
+    def brief(self, value: object) -> str:
+        return " ".join(self.context.mask(str(value)).split())[:200]
 
 
 class AgentProgram:
@@ -89,7 +89,7 @@ class AgentProgram:
             return f"the program `{self.program}` is not installed. Install it with `npm install -g {self.package}`."
         return None
 
-    async def converse(
+    async def run_program(
         self,
         options: ProgramOptions,
         arguments: Sequence[str],
@@ -99,7 +99,7 @@ class AgentProgram:
     ) -> Reply:
         context = transcript.context
         running = asyncio.ensure_future(
-            context.run([self.program, *arguments], stdin=prompt, env=env, on_line=transcript.take)
+            context.run([self.program, *arguments], stdin=prompt, env=env, on_line=transcript.read_line)
         )
         try:
             async with asyncio.timeout(None) as silence:
@@ -110,11 +110,11 @@ class AgentProgram:
         finally:
             watching.cancel()
             context.add_usage(transcript.last_usage)
-        complaints = context.tail(done.stderr)
-        context.write(complaints, stream="stderr")
-        transcript.read_complaints(complaints)
+        stderr = context.tail(done.stderr)
+        context.write(stderr, stream="stderr")
+        transcript.read_stderr(stderr)
         if transcript.error or done.exit_code:
-            why = transcript.error or f"{explain_exit(done.exit_code)}: {tail_lines(complaints, 3)}".removesuffix(": ")
+            why = transcript.error or f"{explain_exit(done.exit_code)}: {tail_lines(stderr, 3)}".removesuffix(": ")
             raise TaskError(f"{self.program}: {why}", done.exit_code or 1)
         if transcript.denials and (options.on_denied == "fail" or not transcript.answer.strip()):
             raise TaskError(
@@ -131,17 +131,17 @@ class AgentProgram:
 async def _expire_when_silent(silence: asyncio.Timeout, transcript: Transcript, limit: float) -> None:
     """A server can tell a program to wait for hours, and some retries print nothing."""
     if limit:
-        while (left := transcript.heard_at + limit - time.monotonic()) > 0:
+        while (left := transcript.last_output_at + limit - time.monotonic()) > 0:
             await asyncio.sleep(left)
         silence.reschedule(0)
 
 
-def counted(value: object) -> int:
+def token_count(value: object) -> int:
     return value if type(value) is int and value > 0 else 0
 
 
 def session_id(value: object) -> str | None:
-    """It goes back to the program as an argument, so it must not be able to pass for an option."""
+    """The id is passed back as an argument, so it must not look like an option."""
     return value if isinstance(value, str) and re.fullmatch(r"\w[\w.-]{0,255}", value) else None
 
 

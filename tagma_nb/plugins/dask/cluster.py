@@ -19,7 +19,7 @@ from ...store.streams import tail_lines
 from .. import TaskError
 from .security import Security
 
-_PATIENCE = 120
+_STARTUP_TIMEOUT = 120
 
 
 @contextlib.asynccontextmanager
@@ -42,7 +42,7 @@ async def local_cluster() -> AsyncIterator[distributed.Client]:
             processes.run(argv, cwd=os.getcwd(), env=env, stdin=None, stdout=str(log), stderr=str(log))
         )
         stack.push_async_callback(_end, workers)
-        deadline = asyncio.get_running_loop().time() + _PATIENCE
+        deadline = asyncio.get_running_loop().time() + _STARTUP_TIMEOUT
         while len(await in_thread(client.nthreads)) < CPU_COUNT:
             if (await asyncio.wait([workers], timeout=0.05))[0] or asyncio.get_running_loop().time() > deadline:
                 raise TaskError(f"Dask's workers did not start: {tail_lines(log.read_text('utf-8', 'replace'), 1)}")

@@ -22,20 +22,20 @@ from dask.sizeof import sizeof
 from distributed.utils import thread_state  # type: ignore[attr-defined]
 
 from ...process import ProcessGroup, StartError, capture, child_environment, figures
-from ...process.tracebacks import users_traceback
+from ...process.tracebacks import user_traceback
 from .. import Call, Program
 from ..modules import import_from
 
-LARGE = 1024**2
+LARGE_VALUE_BYTES = 1024**2
 """A value of this many bytes stays on the workers."""
-MOST_A_POLL = 4 * 1024**2
+MAX_POLL_BYTES = 4 * 1024**2
 STREAMS = ("stdout", "stderr")
 _ORPHANED_SECONDS = 120
 
 
 @dataclass(repr=False)
-class Order:
-    """Dask logs the arguments of a task that raises, and these may hold secrets."""
+class WorkRequest:
+    """A task for a worker. It has no repr, because Dask logs a failed task's arguments, which may hold secrets."""
 
     session: str
     token: str
@@ -54,13 +54,13 @@ class TaskReport:
     displays: list[Mapping[str, Any]] = field(default_factory=list)
 
 
-class News(NamedTuple):
+class PollResult(NamedTuple):
     output: list[bytes]
     report: TaskReport | None
-    """Given once the task has ended and all its output has been."""
+    """Set once the task has ended and all its output has been sent."""
 
 
-class Repeated(Exception):
+class DuplicateExecution(Exception):
     """Dask is running this again, since the worker that had it is gone."""
 
 
@@ -70,14 +70,14 @@ class _Session:
         self.processes = ProcessGroup()
         self.tasks: dict[str, _Task] = {}
         self.cancelled: set[str] = set()
-        self.heard_at = time.monotonic()
+        self.last_contact_at = time.monotonic()
         self.variables: set[str] = set()
-        self.undo = contextlib.ExitStack()
-        self.undo.enter_context(capture.capturing())
+        self.cleanup = contextlib.ExitStack()
+        self.cleanup.enter_context(capture.capturing())
 
 
 class _Task:
-    """It is also the sink of what its function prints."""
+    """A task on this worker. It is also the sink for what its function prints."""
 
     def __init__(self, session: _Session, token: str) -> None:
         self.session, self.token = session, token
@@ -87,8 +87,10 @@ class _Task:
         self.report, self.has_ended = TaskReport(), False
 
     @property
-    def is_unwanted(self) -> bool:
-        return self.token in self.session.cancelled or time.monotonic() > self.session.heard_at + _ORPHANED_SECONDS
+    def should_stop(self) -> bool:
+        return (
+            self.token in self.session.cancelled or time.monotonic() > self.session.last_contact_at + _ORPHANED_SECONDS
+        )
 
     def write(self, text: str, stream: str) -> None:
         if not self.has_ended:
@@ -100,21 +102,21 @@ class _Task:
 
 
 _sessions: dict[tuple[str, str], _Session] = {}
-"""By worker too, since several may share a process."""
+"""Keyed by worker address and session name, since several workers may share a process."""
 _lock = threading.Lock()
 
 
-def carry_out(order: Order, *values: Any) -> Any:
-    begun = distributed.Event(order.token)
-    if begun.is_set():
-        raise Repeated(order.token)
-    begun.set()
-    session = _session(distributed.get_worker().address, order.session)
-    session.heard_at = time.monotonic()
-    task = session.tasks[order.token] = _Task(session, order.token)
+def execute(request: WorkRequest, *values: Any) -> Any:
+    started = distributed.Event(request.token)
+    if started.is_set():
+        raise DuplicateExecution(request.token)
+    started.set()
+    session = _session(distributed.get_worker().address, request.session)
+    session.last_contact_at = time.monotonic()
+    task = session.tasks[request.token] = _Task(session, request.token)
     try:
-        work = _unpack(order, values)
-        if task.is_unwanted:
+        work = _unpack(request, values)
+        if task.should_stop:
             return None
         return asyncio.run(_run(work, task)) if isinstance(work, Program) else _call(work, task)
     except Exception as error:
@@ -127,22 +129,22 @@ def carry_out(order: Order, *values: Any) -> Any:
 
 def poll(
     name: str, offsets: Mapping[str, list[int]], cancelled: set[str], done: set[str], dask_worker: Any
-) -> dict[str, News]:
+) -> dict[str, PollResult]:
     session = _session(dask_worker.address, name)
-    session.heard_at = time.monotonic()
+    session.last_contact_at = time.monotonic()
     session.cancelled |= cancelled
     for task in filter(None, (session.tasks.pop(token, None) for token in done)):
         for path in task.paths:
             with contextlib.suppress(OSError):
                 path.unlink()
-    return {token: _news(task, offsets[token]) for token, task in list(session.tasks.items()) if token in offsets}
+    return {token: _poll_task(task, offsets[token]) for token, task in list(session.tasks.items()) if token in offsets}
 
 
 async def forget(name: str, dask_worker: Any) -> None:
     if session := _sessions.pop((dask_worker.address, name), None):
         session.cancelled |= session.tasks.keys()
         await session.processes.close(sweep=False)
-        session.undo.close()
+        session.cleanup.close()
         session.folder.cleanup()
         for variable in session.variables:
             os.environ.pop(variable, None)
@@ -155,26 +157,26 @@ def _session(address: str, name: str) -> _Session:
         return _sessions[address, name]
 
 
-def _news(task: _Task, offsets: list[int]) -> News:
+def _poll_task(task: _Task, offsets: list[int]) -> PollResult:
     had_ended, output = task.has_ended, []
     for path, offset in zip(task.paths, offsets, strict=True):
         with path.open("rb") as file:
             file.seek(offset)
-            output.append(file.read(MOST_A_POLL))
-    return News(output, task.report if had_ended and all(len(each) < MOST_A_POLL for each in output) else None)
+            output.append(file.read(MAX_POLL_BYTES))
+    return PollResult(output, task.report if had_ended and all(len(each) < MAX_POLL_BYTES for each in output) else None)
 
 
-def _unpack(order: Order, values: tuple[Any, ...]) -> Call | Program:
+def _unpack(request: WorkRequest, values: tuple[Any, ...]) -> Call | Program:
     class Unpacker(pickle.Unpickler):
         def persistent_load(self, part: Any) -> Any:
             return values[part] if isinstance(part, int) else part[0]
 
-    if order.workdir not in sys.path:
-        sys.path.insert(0, order.workdir)  # It stays, since Dask itself unpickles values of the workdir's classes.
-    if order.module:
-        with contextlib.suppress(ImportError):  # If so, the function has come by value, or the load says so.
-            import_from(Path(order.workdir), order.module)
-    work: Call | Program = Unpacker(io.BytesIO(order.work)).load()
+    if request.workdir not in sys.path:
+        sys.path.insert(0, request.workdir)  # It stays, since Dask itself unpickles values of the workdir's classes.
+    if request.module:
+        with contextlib.suppress(ImportError):  # The function may be pickled by value. If not, loading fails.
+            import_from(Path(request.workdir), request.module)
+    work: Call | Program = Unpacker(io.BytesIO(request.work)).load()
     return work
 
 
@@ -189,28 +191,30 @@ async def _run(program: Program, task: _Task) -> None:
         )
     )
     while not (await asyncio.wait([running], timeout=0.02))[0]:
-        if task.is_unwanted and not running.cancelling():
+        if task.should_stop and not running.cancelling():
             task.session.processes.grace = 1
             running.cancel()
     task.report.exit_code = None if running.cancelled() else running.result()
 
 
 def _call(call: Call, task: _Task) -> Any:
-    """On a thread of its own, so that a call that is abandoned does not keep the worker's."""
+    """Call on a separate thread, so that an abandoned call does not occupy the worker's thread."""
     task.session.variables |= call.env.keys() - os.environ.keys()
     os.environ.update(call.env)
     outcome: list[Any] = [None]
     thread = threading.Thread(
-        target=contextvars.copy_context().run, args=(_make, call, task, dict(vars(thread_state)), outcome), daemon=True
+        target=contextvars.copy_context().run,
+        args=(_call_function, call, task, dict(vars(thread_state)), outcome),
+        daemon=True,
     )
     thread.start()
-    while thread.is_alive() and not task.is_unwanted:
+    while thread.is_alive() and not task.should_stop:
         thread.join(0.05)
     return outcome[0]
 
 
-def _make(call: Call, task: _Task, dasks_state: dict[str, Any], outcome: list[Any]) -> None:
-    vars(thread_state).update(dasks_state)  # `get_worker()` and the like look there, and in the context.
+def _call_function(call: Call, task: _Task, dask_state: dict[str, Any], outcome: list[Any]) -> None:
+    vars(thread_state).update(dask_state)  # `get_worker()` and the like look there, and in the context.
     figures.separate_figures()
     capture.divert_streams()
     capture.current.set(task)
@@ -219,14 +223,14 @@ def _make(call: Call, task: _Task, dasks_state: dict[str, Any], outcome: list[An
         value = asyncio.run(value) if inspect.iscoroutine(value) else value
         figures.show_open_figures(task)
     except BaseException as error:
-        task.write(users_traceback(error), "stderr")
+        task.write(user_traceback(error), "stderr")
         task.report.failure = f"{type(error).__name__}: {error}".removesuffix(": ")
         return
     try:
-        if sizeof(value) < LARGE:
+        if sizeof(value) < LARGE_VALUE_BYTES:
             task.report.value = cloudpickle.dumps(value)
         else:
-            cloudpickle.dumps(value, 5, buffer_callback=lambda _: None)  # Only a test: it copies no array.
+            cloudpickle.dumps(value, 5, buffer_callback=lambda _: None)  # Only checks that it pickles; copies no array.
             outcome[0], task.report.description = value, f"{type(value).__name__} of {sizeof(value) / 1e6:,.0f} MB"
     except Exception as error:
         task.report.failure = (

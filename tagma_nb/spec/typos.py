@@ -1,4 +1,4 @@
-"""The slips that people make when they type or paste YAML: each with its cause and its mended line."""
+"""Common mistakes in typed or pasted YAML, each with its cause and the fixed line."""
 
 import json
 import re
@@ -17,13 +17,13 @@ _PASTED_CODE = re.compile(
 _SPECIAL_FIRST = "{[*&!%@`,|>"
 
 
-class Slip(NamedTuple):
+class Typo(NamedTuple):
     cause: str
-    mended: str
+    fixed: str
 
     @property
     def message(self) -> str:
-        return f"{self.cause} Write it as:\n{self.mended.rstrip()}" if self.mended.strip() else self.cause
+        return f"{self.cause} Write it as:\n{self.fixed.rstrip()}" if self.fixed.strip() else self.cause
 
 
 def quoted(text: str) -> str:
@@ -33,55 +33,55 @@ def quoted(text: str) -> str:
 
 
 def invisible_offsets(text: str) -> list[int]:
-    """Where a character that only looks like a space stands in an indentation, or after a key."""
+    """The offsets of characters that only look like spaces, in an indentation or after a key."""
     if text.isascii() and "\t" not in text:
         return []
     return [match.start(1) for match in _INVISIBLE_IN_LAYOUT.finditer(text)]
 
 
-def invisible_character(line: str) -> Slip | None:
+def invisible_character(line: str) -> Typo | None:
     match = _INVISIBLE_IN_LAYOUT.match(line)
     if not match:
         return None
     character = match[1]
     name = "a tab" if character == "\t" else f"a {unicodedata.name(character).lower()} (U+{ord(character):04X})"
     spaced = "".join(" " if each.isspace() else each for each in match[0].replace("\t", "    "))
-    mended = re.sub(f"[{_INVISIBLE}]", "", spaced) + line[match.end() :]
-    return Slip(f"{name} stands in column {match.start(1) + 1}, where YAML takes only ordinary spaces.", mended)
+    fixed = re.sub(f"[{_INVISIBLE}]", "", spaced) + line[match.end() :]
+    return Typo(f"{name} is in column {match.start(1) + 1}, where YAML takes only ordinary spaces.", fixed)
 
 
 def pasted_code_offsets(text: str) -> list[int]:
     return [] if text.isascii() else [match.start() for match in _PASTED_CODE.finditer(text)]
 
 
-def pasted_code(line: str) -> Slip:
-    """Slides and web pages change characters in ways that a shell does not forgive."""
+def pasted_code(line: str) -> Typo:
+    """Slides and web pages substitute dashes, quotes and spaces that YAML or a shell misreads."""
     if dash := re.match(" *([–—•])", line):
-        return Slip(
+        return Typo(
             f"`{dash[1]}` is how slides and word processors start a list, but YAML takes only `-`.",
             line.replace(dash[1], "-", 1),
         )
     plain = line.translate(str.maketrans("“”‘’\u00a0", "\"\"'' "))
     if "\u00a0" in line:
-        return Slip("a no-break space (U+00A0) stands here, and it does not separate words.", plain)
-    return Slip("these quotes are curly, as slides and word processors make them.", plain)
+        return Typo("a no-break space (U+00A0) is here, and it does not separate words.", plain)
+    return Typo("these quotes are curly, as slides and word processors make them.", plain)
 
 
-def cutting_hash(line: str, column: int) -> Slip:
+def cutting_hash(line: str, column: int) -> Typo:
     lost = line[column:].strip()
     cause = f"` #` starts a comment, so `{lost}` would be dropped. If it is a comment, put a space after the `#`."
     match = _KEY_AND_VALUE.fullmatch(line)
     if match and ": " in match["head"]:
-        return Slip(f"{cause} If not, quote the text.", match["head"] + quoted(line[match.end("head") :].rstrip()))
-    return Slip(f"{cause} If not, put the whole text in quotes.", "")
+        return Typo(f"{cause} If not, quote the text.", match["head"] + quoted(line[match.end("head") :].rstrip()))
+    return Typo(f"{cause} If not, put the whole text in quotes.", "")
 
 
-def missing_space(line: str) -> Slip | None:
+def missing_space(line: str) -> Typo | None:
     match = _MISSING_SPACE.fullmatch(line)
-    return Slip(f"`{match[1][-1]}` needs a space after it.", f"{match[1]} {match[2]}") if match else None
+    return Typo(f"`{match[1][-1]}` needs a space after it.", f"{match[1]} {match[2]}") if match else None
 
 
-def unquoted_text(line: str) -> Slip | None:
+def unquoted_text(line: str) -> Typo | None:
     """A value that YAML reads as structure, though it was meant as text."""
     match = _KEY_AND_VALUE.fullmatch(line)
     if not match:
@@ -89,25 +89,25 @@ def unquoted_text(line: str) -> Slip | None:
     value = match["value"]
     if value[0] in "\"'":
         if value.count(value[0]) == 1:
-            return Slip(f"the quote {value[0]} is never closed.", match["head"] + value + value[0])
+            return Typo(f"the quote {value[0]} is never closed.", match["head"] + value + value[0])
         if value[0] == value[-1] == '"' and "\\" in value and value.count('"') == 2:
             cause = "in double quotes, a backslash starts an escape; in single quotes it is just a backslash."
-            return Slip(cause, match["head"] + quoted(value[1:-1]))
+            return Typo(cause, match["head"] + quoted(value[1:-1]))
         if value[0] == value[-1] and value.count(value[0]) == 2:
             return None
         cause = f"the text goes on after its closing quote {value[0]}, so all of it needs quoting."
     elif (
         value[0] in "[{" and value[:2] != "{{" and value.count(value[0]) > value.count(closer := chr(ord(value[0]) + 2))
     ):
-        return Slip(f"this `{value[0]}` is never closed.", match["head"] + value + closer)
+        return Typo(f"this `{value[0]}` is never closed.", match["head"] + value + closer)
     elif value[0] == "{" and value[:2] != "{{" and value[-1] == "}":
         if "{{" not in value:
             return None
-        return Slip("inside `{...}`, text with a `{{placeholder}}` needs quotes around it.", "")
+        return Typo("inside `{...}`, text with a `{{placeholder}}` needs quotes around it.", "")
     elif value[0] in _SPECIAL_FIRST and not re.fullmatch(r"[|>][-+\d]*|&\S+|\[[^][{}]*\]", value):
         cause = f"`{value[0]}` is special in YAML at the start of a value, so the text needs quotes."
     elif ": " in value or value.endswith(":"):
         cause = "`: ` in unquoted text starts a mapping, so the text needs quotes."
     else:
         return None
-    return Slip(cause, match["head"] + quoted(value))
+    return Typo(cause, match["head"] + quoted(value))

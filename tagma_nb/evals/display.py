@@ -14,53 +14,53 @@ from ..views.static import page
 from ..views.values import pre, sentence, table
 from .report import Report, Trial
 
-_MOST_ROWS = 100
-_MOST_LINES = 10
+_MAX_ROWS = 100
+_MAX_LINES = 10
 _GRID_BYTES = 700_000
 
 
 def report_text(report: Report) -> str:
     failed = [trial for own in report.by_case.values() for trial in [each for each in own if not each.passed][:1]]
-    lines = [f"  ✗ {trial.case}: {one_line(trial.reason, 160)}" for trial in failed[:_MOST_LINES]]
-    more = [f"  ... and {len(failed) - len(lines):,} more cases"] * (len(failed) > len(lines))
-    return "\n".join(
-        [f"{report.name}: {_headline(report)}", " · ".join(_figures(report)), *_stopped(report), *lines, *more]
-    )
+    lines = [f"  ✗ {trial.case}: {one_line(trial.reason, 160)}" for trial in failed[:_MAX_LINES]]
+    if len(failed) > len(lines):
+        lines.append(f"  ... and {len(failed) - len(lines):,} more cases")
+    return "\n".join([f"{report.name}: {_headline(report)}", " · ".join(_metrics(report)), *_stopped(report), *lines])
 
 
 def report_html(report: Report) -> str:
-    rows, room = [], _GRID_BYTES
-    for case in sorted(report.shares, key=lambda case: report.shares[case] == 1)[:_MOST_ROWS]:
-        about, own = report.cases[case], report.by_case[case]
-        cells = [_cell(trial, about.expected) for trial in own] + [""] * (report.repeats - len(own))
+    rows, bytes_left = [], _GRID_BYTES
+    for case in sorted(report.shares, key=lambda case: report.shares[case] == 1)[:_MAX_ROWS]:
+        summary, own = report.cases[case], report.by_case[case]
+        cells = [_cell(trial, summary.expected) for trial in own] + [""] * (report.repeats - len(own))
         rows.append(
-            [escape(one_line(case, 40)), *cells, f'<span class="tg-muted">{escape(one_line(about.input, 90))}</span>']
+            [escape(one_line(case, 40)), *cells, f'<span class="tg-muted">{escape(one_line(summary.input, 90))}</span>']
         )
-        if (room := room - sum(len(cell.encode()) for cell in rows[-1])) < 0:
+        if (bytes_left := bytes_left - sum(len(cell.encode()) for cell in rows[-1])) < 0:
             rows.pop()
             break
     title = f'<b class="tg-title">{escape(one_line(report.name, 80))}</b>'
     left_out = len(report.shares) - len(rows)
+    footer = f'<p class="tg-muted">… and {left_out:,} more, in <code>to_frame()</code>.</p>' if left_out else ""
     return page(
         f'<div class="tg-head">{title} {badge("success" if report.success else "failed", _headline(report))}</div>'
-        f'<p class="tg-muted">{escape(" · ".join(_figures(report)))}</p>'
+        f'<p class="tg-muted">{escape(" · ".join(_metrics(report)))}</p>'
         + "".join(f'<div class="tg-cause" data-look="gate">{sentence(line)}</div>' for line in _stopped(report))
         + table(["Case", *map(str, range(1, report.repeats + 1)), "Input"], rows, "tg-tasks tg-trials")
-        + f'<p class="tg-muted">… and {left_out:,} more, in <code>to_frame()</code>.</p>' * bool(left_out)
+        + footer
     )
 
 
 @contextlib.contextmanager
 def progress_bar(name: str, total: int) -> Iterator[Callable[[int, int], object]]:
-    """Gives the function to tell how many trials have ended, and how many of them passed."""
+    """Yields a function to call with the number of trials that have ended, and the number that passed."""
     if in_kernel():
         from IPython.display import DisplayHandle
 
         def bundle(ended: int, passed: int) -> dict[str, str]:
-            said = f"{name}: {ended:,} of {total:,}, {passed:,} passed"
+            text = f"{name}: {ended:,} of {total:,}, {passed:,} passed"
             return {
-                "text/html": f'<progress value="{ended}" max="{total}"></progress> {escape(said)}',
-                "text/plain": said,
+                "text/html": f'<progress value="{ended}" max="{total}"></progress> {escape(text)}',
+                "text/plain": text,
             }
 
         handle = DisplayHandle()
@@ -88,16 +88,16 @@ def _headline(report: Report) -> str:
     return f"{'✓' if report.success else '✗'} {report.pass_rate:.0%} passed (95% interval: {low:.0%} to {high:.0%})"
 
 
-def _figures(report: Report) -> list[str]:
-    figures = [f"{len(report.shares):,} cases, {len(report.trials):,} trials"]
+def _metrics(report: Report) -> list[str]:
+    metrics = [f"{len(report.shares):,} cases, {len(report.trials):,} trials"]
     if report.reliability is not None:
-        figures += [
+        metrics += [
             f"{report.reliability:.0%} always pass",
             f"{report.pass_at_k:.0%} at least once",
             f"{len(report.flaky):,} flaky",
         ]
     latency = f"median {format_duration(report.latency.p50)}, p95 {format_duration(report.latency.p95)}"
-    return list(filter(None, [*figures, latency, usage_caption(report.usage), report.id]))
+    return list(filter(None, [*metrics, latency, usage_caption(report.usage), report.id]))
 
 
 def _stopped(report: Report) -> list[str]:

@@ -10,21 +10,22 @@ from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from ..engine.model.events import now
-from ..plugins.triggers import is_finished
+from ..plugins.triggers import is_fully_written
 from ..spec.problems import did_you_mean
-from ..store.marks import Marks
+from ..store.serve_state import ServeState
 
-_LONGEST_NAP = 5.0
-"""A laptop's sleep does not count towards a timer, so the clock is looked at again this often."""
+_MAX_SLEEP_SECONDS = 5.0
+"""Timers do not advance while a laptop sleeps, so the clock is checked this often."""
 _POLL_SECONDS = 0.3
-_HAS_LOOKED = ""
+_SCANNED = ""
+"""Stored beside the file names, to tell an empty folder from one that was never scanned."""
 
 StartRun = Callable[[str, dict[str, Any]], "Future[None]"]
-"""It is given why, and inputs. It gives the run's end."""
+"""Takes the reason for a run and its inputs. Returns a future that is done when the run ends."""
 
 
 def next_time(cron: str, timezone: str, after: datetime) -> datetime:
-    """In UTC, since times of one zone compare by their clocks. Raises ValueError, with a message for the user."""
+    """The next time, in UTC: times in one zone compare by wall clock. Raises ValueError for the user."""
     from cronsim import CronSim, CronSimError
 
     try:
@@ -39,56 +40,56 @@ def next_time(cron: str, timezone: str, after: datetime) -> datetime:
         raise ValueError(f"`{cron}` is no schedule: {why}. Write minute, hour, day, month and weekday.") from None
 
 
-def keep_schedule(cron: str, timezone: str, marks: Marks, start_run: StartRun, stop: threading.Event) -> None:
-    """Times that passed while nothing was serving give one run. Those that pass during a run give none."""
+def run_schedule(cron: str, timezone: str, state: ServeState, start_run: StartRun, stop: threading.Event) -> None:
+    """Times missed while not serving start one run in total. Times that pass during a run are skipped."""
 
-    def mark_now() -> datetime:
-        marks.change({(moment := now()).isoformat()}, marks.read())
+    def record_now() -> datetime:
+        state.change({(moment := now()).isoformat()}, state.read())
         return moment
 
-    last = next(map(datetime.fromisoformat, marks.read()), None) or mark_now()
+    last = next(map(datetime.fromisoformat, state.read()), None) or record_now()
     while not stop.is_set():
         due = next_time(cron, timezone, last)
-        if (early := (due - now()).total_seconds()) > 0:
-            stop.wait(min(early, _LONGEST_NAP))
+        if (remaining := (due - now()).total_seconds()) > 0:
+            stop.wait(min(remaining, _MAX_SLEEP_SECONDS))
             continue
-        mark_now()
+        record_now()
         start_run(f"{due.astimezone(ZoneInfo(timezone)):%Y-%m-%d %H:%M %Z}", {}).result()
-        last = mark_now()
+        last = record_now()
 
 
-def note_files(workdir: Path, pattern: str, marks: Marks) -> int:
-    """The files that are there when a pattern is first served have not appeared. Gives how many there are."""
-    if marks.read():
+def record_existing_files(workdir: Path, pattern: str, state: ServeState) -> int:
+    """When a pattern is first served, record the existing files so that they start no run. Returns their count."""
+    if state.read():
         return 0
-    marks.change({_HAS_LOOKED, *(there := _matching(workdir, pattern))}, set())
-    return len(there)
+    state.change({_SCANNED, *(present := _matching(workdir, pattern))}, set())
+    return len(present)
 
 
-def watch_files(workdir: Path, pattern: str, marks: Marks, start_run: StartRun, stop: threading.Event) -> None:
-    known = marks.read()
+def watch_files(workdir: Path, pattern: str, state: ServeState, start_run: StartRun, stop: threading.Event) -> None:
+    known = state.read()
 
-    def look() -> set[str]:
-        """A name that has gone is forgotten, so that it can appear again: also while its own run goes on."""
-        there = {_HAS_LOOKED, *_matching(workdir, pattern)}
-        if gone := known - there:
-            marks.change(set(), gone)
+    def scan() -> set[str]:
+        """Returns the new files. Deleted files are forgotten, even during their run, so that they can reappear."""
+        present = {_SCANNED, *_matching(workdir, pattern)}
+        if gone := known - present:
+            state.change(set(), gone)
             known.difference_update(gone)
-        return there - known
+        return present - known
 
     while not stop.wait(_POLL_SECONDS):
-        for name in sorted(look()):
-            if not stop.is_set() and asyncio.run(is_finished(workdir / name)):
-                marks.change({name}, set())
+        for name in sorted(scan()):
+            if not stop.is_set() and asyncio.run(is_fully_written(workdir / name)):
+                state.change({name}, set())
                 known.add(name)
                 ended = start_run(name, {"file": name})
                 while not wait([ended], _POLL_SECONDS).done:
-                    look()
-                look()
+                    scan()
+                scan()
 
 
 def _matching(workdir: Path, pattern: str) -> list[str]:
-    """Hidden files are editors' and downloads' work in progress, or our own; unless the pattern names them."""
+    """Skips hidden files, such as editors' temporary files and our own, unless the pattern names them."""
     relative = (workdir / pattern).relative_to(workdir)
     named = {part for part in relative.parts if part != ".tagma"}
     found = (path.relative_to(workdir) for path in workdir.glob(str(relative)) if path.is_file())

@@ -18,13 +18,13 @@ UrlPath = Annotated[str, AfterValidator(_url_path)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 
 
-class Listening(Model):
+class ListenOptions(Model):
     host: Text = Field("127.0.0.1", description="The address that a webhook listens on.")
     secret_env: EnvironmentName | None = Field(None, description="The variable with the secret that signs requests.")
     max_body_bytes: Count = Field(1024**2, description="A larger request is refused.")
 
 
-class StartOn(Listening):
+class StartOn(ListenOptions):
     cron: Text | None = Field(None, description="A schedule, such as `0 9 * * mon-fri`.")
     timezone: Text | None = Field(None, description="The schedule's time zone, such as `Europe/Oslo` or `UTC`.")
     file: Glob | None = Field(None, description="A glob. Each file that appears starts a run, as the input `file`.")
@@ -34,12 +34,12 @@ class StartOn(Listening):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        own = {"cron": {"timezone"}, "file": set(), "webhook": {"port", *Listening.model_fields}}
-        kinds = [kind for kind in own if getattr(self, kind)]
+        allowed_keys = {"cron": {"timezone"}, "file": set(), "webhook": {"port", *ListenOptions.model_fields}}
+        kinds = [kind for kind in allowed_keys if getattr(self, kind)]
         if len(kinds) != 1:
             raise ValueError("each entry of `start_on` has one of `cron`, `file` and `webhook`.")
-        for stray in sorted(self.model_fields_set - own[kinds[0]] - {kinds[0], "inputs"}):
-            raise ValueError(f"`{stray}` has no meaning beside `{kinds[0]}`. Remove it.")
+        for extra_key in sorted(self.model_fields_set - allowed_keys[kinds[0]] - {kinds[0], "inputs"}):
+            raise ValueError(f"`{extra_key}` has no meaning beside `{kinds[0]}`. Remove it.")
         if self.file and (self.file.endswith("/") or not PurePath(self.file).name):
             raise ValueError("`file` matches files, not a folder. Write something like `inbox/*`.")
         if self.cron and not self.timezone:
