@@ -1,13 +1,17 @@
 """The magics. They import the rest when first used, so that `%load_ext` is quick."""
 
+import functools
 import re
 import sys
 from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from IPython.core.completer import CompletionContext, SimpleCompletion, SimpleMatcherResult, context_matcher
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
+
+if TYPE_CHECKING:
+    from .magic import MagicState
 
 _PROMPT = re.compile(r"\s*(>>>|\.\.\.|In \[)")
 _CELL_CALL = "get_ipython().run_cell_magic('tagma', "
@@ -23,12 +27,18 @@ def _documentation() -> str:
 
 @magics_class
 class TagmaMagics(Magics):
+    @functools.cached_property
+    def _state(self) -> "MagicState":
+        from .magic import MagicState
+
+        return MagicState(self.shell)
+
     @no_var_expand
     @line_cell_magic
     def tagma(self, line: str, cell: str | None = None) -> Any:
         from .magic import run_blocking
 
-        return run_blocking(self.shell, line, cell)
+        return run_blocking(self._state, line, cell)
 
     tagma.__doc__ = "Run a pipeline, or inspect runs. `%tagma help` explains the language."
     vars(tagma)["getdoc"] = _documentation  # IPython asks for this when the user types `%%tagma?`.
@@ -36,7 +46,7 @@ class TagmaMagics(Magics):
     async def run_on_loop(self, line: str, cell: str) -> None:
         from .magic import run_on_loop
 
-        await run_on_loop(self.shell, line, cell)
+        await run_on_loop(self._state, line, cell)
 
     @context_matcher(identifier="tagma", priority=100)  # type: ignore[untyped-decorator]
     def complete(self, context: CompletionContext) -> SimpleMatcherResult:
@@ -78,7 +88,10 @@ def load(shell: InteractiveShell) -> None:
 
 
 def _can_await(shell: Any) -> bool:
-    """Not inside `%%time`, `%%capture` or `%run`, which run a cell from within another and cannot await."""
+    """False inside `%%time`, `%%capture` or `%run`, which run a cell from within another and cannot await.
+
+    IPython's events cannot tell this: silent cells skip `pre_run_cell`, and an empty cell fires only `post_execute`.
+    """
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_code.co_name != "run_code":
         frame = frame.f_back

@@ -8,7 +8,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from IPython.display import display
 
@@ -31,13 +31,23 @@ from ..views.static import pipeline_bundle, wait_for_layout
 from .kernel import KernelWaiter, cell_id, on_interrupt, someone_can_click
 from .output import RunOutput
 
+if TYPE_CHECKING:
+    from ..serve import Server
+
 _VARIABLE = re.compile(r"\$\{?([^\W\d]\w*)\}?|\{([^\W\d]\w*)\}")
 
-_in_background: dict[Run, frozenset[str]] = {}
-"""Live background runs, each with the marks by which its cell is known again."""
-_servers: dict[tuple[str, str], Any] = {}
-_displaced: dict[str, Run] = {}
-"""Runs whose cells have been run again, and have not yet made another. A rerun may still want their values."""
+
+class MagicState:
+    """What one shell's magics remember between cells."""
+
+    def __init__(self, shell: Any) -> None:
+        self.shell = shell
+        self.background_runs: dict[Run, frozenset[str]] = {}
+        """Live background runs, each with the keys that identify its cell."""
+        self.servers: dict[tuple[str, str], Server] = {}
+        """By workdir and file."""
+        self.replaced_runs: dict[str, Run] = {}
+        """By variable: a cell's previous run, kept until the next starts, because a rerun may need its values."""
 
 
 class RunFailed(TagmaError):
@@ -58,7 +68,7 @@ class RunSuspended(RunFailed):
 class _Request:
     """A run that a magic is about to start."""
 
-    shell: Any
+    state: MagicState
     launch: commands.Launch
     arguments: Namespace
     text: str
@@ -66,7 +76,7 @@ class _Request:
 
     @property
     def cell_keys(self) -> frozenset[str]:
-        kernel = getattr(self.shell, "kernel", None)
+        kernel = getattr(self.state.shell, "kernel", None)
         return frozenset(filter(None, [self.name, kernel and cell_id(kernel), self.text]))
 
     @property
@@ -75,7 +85,7 @@ class _Request:
 
     def stop_earlier_runs(self) -> list[Run]:
         """Stop this cell's background runs, so that running it again does not leave two."""
-        earlier = [run for run, cell_keys in list(_in_background.items()) if cell_keys & self.cell_keys]
+        earlier = [run for run, cell_keys in list(self.state.background_runs.items()) if cell_keys & self.cell_keys]
         for run in earlier:
             run.control.stop("its cell was run again")
         return earlier
@@ -84,17 +94,17 @@ class _Request:
         run = Run.of(self.launch(mode._replace(cell=self.cell)))
         cell = run.control.prepared.mode.cell or ""
         name = cell if cell.isidentifier() else "_run"
-        self.shell.user_ns[name] = run
-        _displaced.pop(name, None)
+        self.state.shell.user_ns[name] = run
+        self.state.replaced_runs.pop(name, None)
         if self.arguments.background:
-            _in_background[run] = self.cell_keys
-            run.control.done.add_done_callback(lambda _: _in_background.pop(run))
+            self.state.background_runs[run] = self.cell_keys
+            run.control.done.add_done_callback(lambda _: self.state.background_runs.pop(run))
         return run
 
     def start(self, *, own_thread: bool) -> tuple[Run, RunOutput]:
-        can_click = someone_can_click(self.shell.kernel)
+        can_click = someone_can_click(self.state.shell.kernel)
         run = self.prepare(LaunchMode(own_thread=own_thread, attended=can_click or self.arguments.background))
-        _waiter(self.shell).from_magic.add(run.control)
+        _waiter(self.state.shell).from_magic.add(run.control)
         try:
             return run, RunOutput(run.control, is_live=can_click)
         finally:
@@ -105,8 +115,8 @@ class _Request:
             raise (RunSuspended if run.status is RunStatus.SUSPENDED else RunFailed)(run)
 
 
-async def run_on_loop(shell: Any, line: str, cell: str) -> None:
-    request = _read(shell, line, cell)
+async def run_on_loop(state: MagicState, line: str, cell: str) -> None:
+    shell, request = state.shell, _read(state, line, cell)
     if request is None:
         return
     for earlier in request.stop_earlier_runs():
@@ -121,9 +131,9 @@ async def run_on_loop(shell: Any, line: str, cell: str) -> None:
     request.raise_if_failed(run, was_interrupted=bool(interrupts))
 
 
-def run_blocking(shell: Any, line: str, cell: str | None) -> None:
+def run_blocking(state: MagicState, line: str, cell: str | None) -> None:
     """For the line magic, for a terminal, and wherever a cell cannot await."""
-    request = _read(shell, line, cell)
+    shell, request = state.shell, _read(state, line, cell)
     if request is None:
         return
     for earlier in request.stop_earlier_runs():
@@ -155,9 +165,9 @@ def _aborting_on_interrupt(run: Run) -> Iterator[list[None]]:
         yield interrupts
 
 
-def _read(shell: Any, line: str, cell: str | None) -> _Request | None:
+def _read(state: MagicState, line: str, cell: str | None) -> _Request | None:
     """Parse the magic and return the run to start. Any other command is executed here, and returns None."""
-    variables = shell.user_ns
+    shell, variables = state.shell, state.shell.user_ns
     try:
         if cell is None:
             arguments = _parse(command_parser(in_notebook=True), line or "--help", variables)
@@ -168,18 +178,18 @@ def _read(shell: Any, line: str, cell: str | None) -> _Request | None:
         return None
     if not (hasattr(shell, "kernel") and someone_can_click(shell.kernel)):
         arguments.step = False  # Nobody could press Next.
-    return _read_command(shell, arguments, line) if cell is None else _read_cell(shell, arguments, cell)
+    return _read_command(state, arguments, line) if cell is None else _read_cell(state, arguments, cell)
 
 
-def _read_command(shell: Any, arguments: Namespace, line: str) -> _Request | None:
-    variables = shell.user_ns
+def _read_command(state: MagicState, arguments: Namespace, line: str) -> _Request | None:
+    variables = state.shell.user_ns
     if arguments.command == "serve":
-        _serve(arguments, variables)
+        _serve(state, arguments, variables)
         return None
     shown = commands.to_show(arguments, variables)
     if shown is None:
         return _Request(
-            shell, commands.RUN_COMMANDS[arguments.command](arguments, variables), arguments, f"%tagma {line}"
+            state, commands.RUN_COMMANDS[arguments.command](arguments, variables), arguments, f"%tagma {line}"
         )
     if arguments.command == "eval":
         variables["_report"] = shown
@@ -190,11 +200,12 @@ def _read_command(shell: Any, arguments: Namespace, line: str) -> _Request | Non
     return None
 
 
-def _read_cell(shell: Any, arguments: Namespace, cell: str) -> _Request | None:
-    variables, kernel = shell.user_ns, getattr(shell, "kernel", None)
+def _read_cell(state: MagicState, arguments: Namespace, cell: str) -> _Request | None:
+    variables, kernel = state.shell.user_ns, getattr(state.shell, "kernel", None)
     name = arguments.name or "_run"
     if isinstance(variables.get(name), Run) and not arguments.dry_run and (arguments.name or not arguments.define):
-        _displaced[name] = variables.pop(name)  # If the cell is invalid, the old run must not look current.
+        # If the cell is invalid, the old run must not look current.
+        state.replaced_runs[name] = variables.pop(name)
     pipeline = from_source(Source(cell, first_line=2), arguments.workdir, arguments.name)
     if any(task.config.python == name for task in pipeline.spec.tasks):
         raise UsageError(
@@ -212,7 +223,7 @@ def _read_cell(shell: Any, arguments: Namespace, cell: str) -> _Request | None:
     def launch(mode: LaunchMode) -> RunControl:
         return commands.launch(pipeline, arguments, variables, _resume_request(pipeline, arguments))(mode)
 
-    return _Request(shell, launch, arguments, f"%%tagma {arguments.name}\n{cell}", cell_name)
+    return _Request(state, launch, arguments, f"%%tagma {arguments.name}\n{cell}", cell_name)
 
 
 def _resume_request(pipeline: Pipeline, arguments: Namespace) -> ResumeRequest | None:
@@ -225,14 +236,14 @@ def _resume_request(pipeline: Pipeline, arguments: Namespace) -> ResumeRequest |
     return ResumeRequest(pipeline.workdir, last.id, arguments.rerun, arguments.lap)
 
 
-def _serve(arguments: Namespace, variables: dict[str, Any]) -> None:
+def _serve(state: MagicState, arguments: Namespace, variables: dict[str, Any]) -> None:
     """Running the cell again replaces its server."""
     from ..views.serving import ServerWidget
 
     server, key = commands.server(arguments, variables), (arguments.workdir, arguments.file)
-    if key in _servers:
-        _servers.pop(key).stop()
-    variables["_server"] = _servers[key] = server.start()
+    if key in state.servers:
+        state.servers.pop(key).stop()
+    variables["_server"] = state.servers[key] = server.start()
     text = f"{server!r}\n`_server.stop()` stops it."
     display(ServerWidget(server).bundle({"text/plain": text}), raw=True)
 
