@@ -1,4 +1,4 @@
-"""Running a pipeline over a data set, and grading what it gives."""
+"""Running a pipeline over a data set, and grading its results."""
 
 from .cases import Case
 from .graders import Grader, contains, equals, field, grader, json_schema, rubric, tool_calls

@@ -51,11 +51,13 @@ class _FiguresByTask(MutableMapping[Any, Any]):
 
 
 class _OnImport:
-    """An import hook that finds nothing. It only notices that pyplot is about to be imported."""
+    """An import hook that finds nothing. It patches pyplot's table just before the first import, and removes itself."""
 
     def find_spec(self, name: str, *rest: object) -> None:
         if name == "matplotlib.pyplot":
             _separate()
+            # A new list: the import system is iterating over the old one, and a removal would skip a finder.
+            sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
 
 
 _hook: Any = _OnImport()
