@@ -12,6 +12,7 @@ from ..engine.plan.prepared import prepare_run
 from ..plugins.registry import CATALOG
 from ..spec.load import load_spec
 from ..spec.paths import existing_folder
+from ..spec.problems import plural
 from ..spec.resolved import Spec
 from ..spec.source import Source
 from .run import Run
@@ -88,7 +89,7 @@ class Pipeline:
         return to_yaml(self.spec.raw)
 
     def __repr__(self) -> str:
-        return f"<Pipeline {self.name}: {len(self.spec.tasks)} task{'s' * (len(self.spec.tasks) != 1)}>"
+        return f"<Pipeline {self.name}: {plural(len(self.spec.tasks), 'task')}>"
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         from ..views.static import pipeline_bundle, wait_for_layout

@@ -8,7 +8,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from IPython.display import display
 
@@ -17,7 +17,7 @@ from ..api.pipeline import Pipeline, from_source
 from ..api.run import Run
 from ..api.session import session
 from ..cli import commands
-from ..cli.parser import HelpWanted, UsageError, cell_parser, command_parser
+from ..cli.parser import HelpRequested, UsageError, cell_parser, command_parser
 from ..cli.terminal import follow
 from ..engine.model.status import RunStatus
 from ..engine.plan.options import LaunchMode
@@ -31,17 +31,27 @@ from ..views.static import pipeline_bundle, wait_for_layout
 from .kernel import KernelWaiter, cell_id, on_interrupt, someone_can_click
 from .output import RunOutput
 
+if TYPE_CHECKING:
+    from ..serve import Server
+
 _VARIABLE = re.compile(r"\$\{?([^\W\d]\w*)\}?|\{([^\W\d]\w*)\}")
 
-_in_background: dict[Run, frozenset[str]] = {}
-"""Live background runs, each with the marks by which its cell is known again."""
-_servers: dict[tuple[str, str], Any] = {}
-_displaced: dict[str, Run] = {}
-"""Runs whose cells have been run again, and have not yet made another. A rerun may still want their values."""
+
+class MagicState:
+    """What one shell's magics remember between cells."""
+
+    def __init__(self, shell: Any) -> None:
+        self.shell = shell
+        self.background_runs: dict[Run, frozenset[str]] = {}
+        """Live background runs, each with the keys that identify its cell."""
+        self.servers: dict[tuple[str, str], Server] = {}
+        """By workdir and file."""
+        self.replaced_runs: dict[str, Run] = {}
+        """By variable: a cell's previous run, kept until the next starts, because a rerun may need its values."""
 
 
 class RunFailed(TagmaError):
-    """Raised so that Run All stops. The run itself is in `run`, and in the cell's variable."""
+    """Raised so that Run All stops. The run is in `run`, and in the cell's variable."""
 
     def __init__(self, run: Run) -> None:
         super().__init__(
@@ -58,15 +68,15 @@ class RunSuspended(RunFailed):
 class _Request:
     """A run that a magic is about to start."""
 
-    shell: Any
+    state: MagicState
     launch: commands.Launch
     arguments: Namespace
     text: str
     cell: str | None = None
 
     @property
-    def marks(self) -> frozenset[str]:
-        kernel = getattr(self.shell, "kernel", None)
+    def cell_keys(self) -> frozenset[str]:
+        kernel = getattr(self.state.shell, "kernel", None)
         return frozenset(filter(None, [self.name, kernel and cell_id(kernel), self.text]))
 
     @property
@@ -74,8 +84,8 @@ class _Request:
         return getattr(self.arguments, "name", None)
 
     def stop_earlier_runs(self) -> list[Run]:
-        """Running a cell again never doubles its run."""
-        earlier = [run for run, marks in list(_in_background.items()) if marks & self.marks]
+        """Stop this cell's background runs, so that running it again does not leave two."""
+        earlier = [run for run, cell_keys in list(self.state.background_runs.items()) if cell_keys & self.cell_keys]
         for run in earlier:
             run.control.stop("its cell was run again")
         return earlier
@@ -84,29 +94,29 @@ class _Request:
         run = Run.of(self.launch(mode._replace(cell=self.cell)))
         cell = run.control.prepared.mode.cell or ""
         name = cell if cell.isidentifier() else "_run"
-        self.shell.user_ns[name] = run
-        _displaced.pop(name, None)
+        self.state.shell.user_ns[name] = run
+        self.state.replaced_runs.pop(name, None)
         if self.arguments.background:
-            _in_background[run] = self.marks
-            run.control.done.add_done_callback(lambda _: _in_background.pop(run))
+            self.state.background_runs[run] = self.cell_keys
+            run.control.done.add_done_callback(lambda _: self.state.background_runs.pop(run))
         return run
 
     def start(self, *, own_thread: bool) -> tuple[Run, RunOutput]:
-        can_click = someone_can_click(self.shell.kernel)
+        can_click = someone_can_click(self.state.shell.kernel)
         run = self.prepare(LaunchMode(own_thread=own_thread, attended=can_click or self.arguments.background))
-        _waiter(self.shell).from_magic.add(run.control)
+        _waiter(self.state.shell).from_magic.add(run.control)
         try:
             return run, RunOutput(run.control, is_live=can_click)
         finally:
             run.control.start()
 
-    def conclude(self, run: Run, *, was_interrupted: bool) -> None:
+    def raise_if_failed(self, run: Run, *, was_interrupted: bool) -> None:
         if not run.success and (was_interrupted or not self.arguments.no_raise):
             raise (RunSuspended if run.status is RunStatus.SUSPENDED else RunFailed)(run)
 
 
-async def run_on_loop(shell: Any, line: str, cell: str) -> None:
-    request = _read(shell, line, cell)
+async def run_on_loop(state: MagicState, line: str, cell: str) -> None:
+    shell, request = state.shell, _read(state, line, cell)
     if request is None:
         return
     for earlier in request.stop_earlier_runs():
@@ -118,12 +128,12 @@ async def run_on_loop(shell: Any, line: str, cell: str) -> None:
         run, output = request.start(own_thread=False)
         with _aborting_on_interrupt(run) as interrupts:
             await asyncio.wrap_future(output.is_final)
-    request.conclude(run, was_interrupted=bool(interrupts))
+    request.raise_if_failed(run, was_interrupted=bool(interrupts))
 
 
-def run_blocking(shell: Any, line: str, cell: str | None) -> None:
+def run_blocking(state: MagicState, line: str, cell: str | None) -> None:
     """For the line magic, for a terminal, and wherever a cell cannot await."""
-    request = _read(shell, line, cell)
+    shell, request = state.shell, _read(state, line, cell)
     if request is None:
         return
     for earlier in request.stop_earlier_runs():
@@ -132,7 +142,7 @@ def run_blocking(shell: Any, line: str, cell: str | None) -> None:
         if request.arguments.background:
             request.prepare(LaunchMode()).control.start()
         else:
-            request.conclude(follow(request.prepare, sys.stdout), was_interrupted=False)
+            request.raise_if_failed(follow(request.prepare, sys.stdout), was_interrupted=False)
         return
     with _waiter(shell).tap.open():
         run, output = request.start(own_thread=True)
@@ -140,7 +150,7 @@ def run_blocking(shell: Any, line: str, cell: str | None) -> None:
             return
         with _aborting_on_interrupt(run) as interrupts:
             _waiter(shell).pump_until(output.is_final, None)
-    request.conclude(run, was_interrupted=bool(interrupts))
+    request.raise_if_failed(run, was_interrupted=bool(interrupts))
 
 
 @contextlib.contextmanager
@@ -155,49 +165,54 @@ def _aborting_on_interrupt(run: Run) -> Iterator[list[None]]:
         yield interrupts
 
 
-def _read(shell: Any, line: str, cell: str | None) -> _Request | None:
-    """The run that the magic asks for. Anything else that it asks for is done here."""
-    variables = shell.user_ns
+def _read(state: MagicState, line: str, cell: str | None) -> _Request | None:
+    """Parse the magic and return the run to start. Any other command is executed here, and returns None."""
+    shell, variables = state.shell, state.shell.user_ns
     try:
-        arguments = _parse(
-            command_parser(in_notebook=True) if cell is None else cell_parser(),
-            line or "--help" * (cell is None),
-            variables,
-        )
-    except HelpWanted as wanted:
-        print(wanted)
+        if cell is None:
+            arguments = _parse(command_parser(in_notebook=True), line or "--help", variables)
+        else:
+            arguments = _parse(cell_parser(), line, variables)
+    except HelpRequested as help_text:
+        print(help_text)
         return None
     if not (hasattr(shell, "kernel") and someone_can_click(shell.kernel)):
         arguments.step = False  # Nobody could press Next.
-    return _read_command(shell, arguments, line) if cell is None else _read_cell(shell, arguments, cell)
+    return _read_command(state, arguments, line) if cell is None else _read_cell(state, arguments, cell)
 
 
-def _read_command(shell: Any, arguments: Namespace, line: str) -> _Request | None:
-    variables = shell.user_ns
+def _read_command(state: MagicState, arguments: Namespace, line: str) -> _Request | None:
+    variables = state.shell.user_ns
     if arguments.command == "serve":
-        _serve(arguments, variables)
+        _serve(state, arguments, variables)
         return None
     shown = commands.to_show(arguments, variables)
     if shown is None:
-        return _Request(shell, commands.STARTING[arguments.command](arguments, variables), arguments, f"%tagma {line}")
+        return _Request(
+            state, commands.RUN_COMMANDS[arguments.command](arguments, variables), arguments, f"%tagma {line}"
+        )
     if arguments.command == "eval":
         variables["_report"] = shown
-    print(shown) if isinstance(shown, str) else display(shown)
+    if isinstance(shown, str):
+        print(shown)
+    else:
+        display(shown)
     return None
 
 
-def _read_cell(shell: Any, arguments: Namespace, cell: str) -> _Request | None:
-    variables, kernel = shell.user_ns, getattr(shell, "kernel", None)
+def _read_cell(state: MagicState, arguments: Namespace, cell: str) -> _Request | None:
+    variables, kernel = state.shell.user_ns, getattr(state.shell, "kernel", None)
     name = arguments.name or "_run"
     if isinstance(variables.get(name), Run) and not arguments.dry_run and (arguments.name or not arguments.define):
-        _displaced[name] = variables.pop(name)  # If the cell is refused, its old result must not pass for the new.
+        # If the cell is invalid, the old run must not look current.
+        state.replaced_runs[name] = variables.pop(name)
     pipeline = from_source(Source(cell, first_line=2), arguments.workdir, arguments.name)
     if any(task.config.python == name for task in pipeline.spec.tasks):
         raise UsageError(
             f"the run would take the place of your function `{name}`. Name it otherwise: `%%tagma {name}_run`."
         )
-    known_as = arguments.name or f"cell {(kernel and cell_id(kernel)) or pipeline.spec.tasks[0].id}"
-    session.cells[pipeline.workdir, known_as] = pipeline.spec
+    cell_name = arguments.name or f"cell {(kernel and cell_id(kernel)) or pipeline.spec.tasks[0].id}"
+    session.cells[pipeline.workdir, cell_name] = pipeline.spec
     if arguments.dry_run:
         display(commands.dry_run(pipeline, arguments, variables))
         return None
@@ -208,11 +223,11 @@ def _read_cell(shell: Any, arguments: Namespace, cell: str) -> _Request | None:
     def launch(mode: LaunchMode) -> RunControl:
         return commands.launch(pipeline, arguments, variables, _resume_request(pipeline, arguments))(mode)
 
-    return _Request(shell, launch, arguments, f"%%tagma {arguments.name}\n{cell}", known_as)
+    return _Request(state, launch, arguments, f"%%tagma {arguments.name}\n{cell}", cell_name)
 
 
 def _resume_request(pipeline: Pipeline, arguments: Namespace) -> ResumeRequest | None:
-    """An option that was left in a cell must not make tomorrow's Run All reuse today's success."""
+    """A `--resume` or `--rerun` left in a cell must not reuse a success from an earlier session."""
     last = latest_like(pipeline.spec) if arguments.resume or arguments.rerun else None
     if last is None or (
         last.status == "success" and not (arguments.rerun and (pipeline.workdir, last.id) in session.runs)
@@ -221,14 +236,14 @@ def _resume_request(pipeline: Pipeline, arguments: Namespace) -> ResumeRequest |
     return ResumeRequest(pipeline.workdir, last.id, arguments.rerun, arguments.lap)
 
 
-def _serve(arguments: Namespace, variables: dict[str, Any]) -> None:
+def _serve(state: MagicState, arguments: Namespace, variables: dict[str, Any]) -> None:
     """Running the cell again replaces its server."""
     from ..views.serving import ServerWidget
 
     server, key = commands.server(arguments, variables), (arguments.workdir, arguments.file)
-    if key in _servers:
-        _servers.pop(key).stop()
-    variables["_server"] = _servers[key] = server.start()
+    if key in state.servers:
+        state.servers.pop(key).stop()
+    variables["_server"] = state.servers[key] = server.start()
     text = f"{server!r}\n`_server.stop()` stops it."
     display(ServerWidget(server).bundle({"text/plain": text}), raw=True)
 
@@ -237,7 +252,7 @@ def _define(pipeline: Pipeline, arguments: Namespace, variables: dict[str, Any])
     notes = []
     try:
         commands.check_names(pipeline, arguments, variables)
-    except PipelineError as error:  # A later cell, or the caller, may yet supply what is lacking.
+    except PipelineError as error:  # A later cell, or the caller, may still supply what is missing.
         notes = [f"Before it can run, {problem}" for problem in error.problems[:10]]
     variables[arguments.name or "_pipeline"] = pipeline
     display(pipeline_bundle(pipeline.spec, wait_for_layout(pipeline.spec), notes), raw=True)

@@ -18,7 +18,7 @@ _by_task: "weakref.WeakKeyDictionary[Sink, OrderedDict[Any, Any]]" = weakref.Wea
 
 
 class _FiguresByTask(MutableMapping[Any, Any]):
-    """Stands in for pyplot's table. Outside a task, it is that table."""
+    """Replaces pyplot's table. Outside a task, it delegates to the original."""
 
     def __init__(self, shared: OrderedDict[Any, Any]) -> None:
         self._shared = shared
@@ -51,11 +51,13 @@ class _FiguresByTask(MutableMapping[Any, Any]):
 
 
 class _OnImport:
-    """An import hook that finds nothing. It only notices that pyplot is about to be imported."""
+    """An import hook that finds nothing. It patches pyplot's table just before the first import, and removes itself."""
 
     def find_spec(self, name: str, *rest: object) -> None:
         if name == "matplotlib.pyplot":
             _separate()
+            # A new list: the import system is iterating over the old one, and a removal would skip a finder.
+            sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
 
 
 _hook: Any = _OnImport()
@@ -76,7 +78,7 @@ def _separate() -> None:
 
 
 def show_open_figures(sink: Sink) -> None:
-    """Do for a task what the end of a cell does."""
+    """Display the task's open figures and drop them, as the end of a cell does."""
     if _by_task and sink in _by_task:
         for manager in _by_task.pop(sink).values():
             sink.display(figure_bundle(manager.canvas.figure))
