@@ -5,11 +5,11 @@ from typing import Any
 
 import anywidget
 
-from .drawing import assets
+from .resources import stylesheet
 
 
 class Widget(anywidget.AnyWidget):
-    _css = assets("looks.css", "shared.css", "graph.css", "view.css")
+    _css = stylesheet("looks.css", "shared.css", "graph.css", "view.css")
 
     def bundle(self, fallback: Mapping[str, str]) -> dict[str, Any]:
         """As output, with what a page that has no widgets shows in its place."""

@@ -9,16 +9,16 @@ import traitlets
 
 from ..spec.problems import TagmaError
 from .base import Widget
-from .drawing import assets
 from .looks import usage_caption
 from .plain import as_shown
+from .resources import widget_script
 from .values import markdown, sentence
 
 _INTERVAL = 0.11
 
 
 class ChatWidget(Widget):
-    _esm = assets("dom.js", "chat.js")
+    _esm = widget_script("chat-widget.js")
 
     frame = traitlets.Dict().tag(sync=True)
 
@@ -30,7 +30,7 @@ class ChatWidget(Widget):
 
     def _frame(self, **more: str) -> dict[str, Any]:
         chat = self._chat
-        turns = [[who, markdown(chat.mask(text))] for who, text in chat.turns]
+        turns = [{"speaker": speaker, "html": markdown(chat.mask(text))} for speaker, text in chat.turns]
         return {"title": chat.title, "turns": turns, "usage": usage_caption(chat.usage), **more}
 
     def _receive(self, _widget: object, message: Mapping[str, Any], _buffers: object) -> None:
@@ -40,20 +40,20 @@ class ChatWidget(Widget):
             try:
                 self._turn = self._chat.begin(message["text"])
             except TagmaError as error:
-                self.frame = self._frame(fault=sentence(str(error)))
+                self.frame = self._frame(error=sentence(str(error)))
             else:
                 self._turn.start()
                 threading.Thread(target=self._follow, args=[message["text"]], name="tagma-chat", daemon=True).start()
 
     def _follow(self, message: str) -> None:
-        turn, asking = self._turn, self._frame(asked=markdown(self._chat.mask(message)))
+        turn, frame = self._turn, self._frame(pending=markdown(self._chat.mask(message)))
         while not turn.done.done():
-            self.frame = asking | {"live": as_shown(turn.state.tasks[self._chat.STEP].tail("stdout", 8000))}
+            self.frame = frame | {"partial_answer": as_shown(turn.state.tasks[self._chat.STEP].tail("stdout", 8000))}
             wait([turn.done], _INTERVAL)
-        fault = ""
+        error_html = ""
         try:
             self._chat.conclude(message, turn)
         except TagmaError as error:
-            fault = sentence(str(error))
+            error_html = sentence(str(error))
         self._turn = None
-        self.frame = self._frame(fault=fault)
+        self.frame = self._frame(error=error_html)

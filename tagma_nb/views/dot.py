@@ -5,7 +5,7 @@ import unicodedata
 from itertools import cycle
 
 from ..spec.resolved import Spec, Task, Track
-from .looks import kind_of, lap_captions
+from .looks import kind_of, lap_labels
 from .plain import one_line
 
 PALETTE = ("#3b82f6", "#14b8a6", "#f59e0b", "#a855f7", "#ec4899", "#84cc16", "#06b6d4", "#f97316")
@@ -55,10 +55,10 @@ def to_dot(spec: Spec) -> str:
     for holder in holders.values() if shows_tracks(spec) else ():
         graph.subgraph(holder)
     graph.edges((f"n{before}", f"n{task.index}") for task in spec.tasks for before in task.dependencies)
-    for edge, label in lap_captions(spec, None).items():
-        sender, head = edge.split("-")
+    for label in lap_labels(spec, None):
         # Written forwards and drawn backwards, so that it does not disturb the order of the tasks.
-        graph.edge(f"n{head}:s", f"n{sender}:s", label, dir="back", style="dashed", weight="0", id=f"back{edge}")
+        ends = f"n{label.target}:s", f"n{label.source}:s"
+        graph.edge(*ends, label.text, dir="back", style="dashed", weight="0", id=label.edge_id)
     return str(graph.source)
 
 
@@ -74,9 +74,8 @@ def to_mermaid(spec: Spec) -> str:
         grouped = [f"subgraph t{index}[{quoted(one_line(track.name, 40))}]", *(f"  {node}" for node in own), "end"]
         lines += grouped if shows_tracks(spec) else own
     lines += [f"n{before} --> n{task.index}" for task in spec.tasks for before in task.dependencies]
-    for edge, label in lap_captions(spec, None).items():
-        sender, head = edge.split("-")
-        lines.append(f"n{sender} -. {quoted(label)} .-> n{head}")
+    for label in lap_labels(spec, None):
+        lines.append(f"n{label.source} -. {quoted(label.text)} .-> n{label.target}")
     return "flowchart LR\n" + "".join(f"  {line}\n" for line in lines)
 
 

@@ -2,24 +2,18 @@
 
 import base64
 from collections.abc import Callable, Iterator
-from functools import cache
 from html import escape
-from importlib.resources import files
 from typing import Any
 
 from ..engine.model.state import RunState
 from ..spec.resolved import Spec, Task
 from .dot import node_label, track_colors
 from .layout import Geometry
-from .looks import caption, gated_steps, kind_of, lap_captions, look_of
+from .looks import caption, gated_steps, kind_of, lap_labels, look_of
 from .plain import one_line
+from .resources import stylesheet
 
 _MARGIN = 8
-
-
-@cache
-def assets(*names: str) -> str:
-    return "\n".join(files(__package__).joinpath("assets", name).read_text("utf-8") for name in names)
 
 
 def draw(spec: Spec, geometry: Geometry, state: RunState | None = None, *, standalone: bool = False) -> str:
@@ -27,7 +21,7 @@ def draw(spec: Spec, geometry: Geometry, state: RunState | None = None, *, stand
     _, _, width, height = _numbers(geometry["bb"])
     mask: Callable[[str], str] = state.mask if state else str
     gated = gated_steps(state) if state else set()
-    laps = lap_captions(spec, state)
+    lap_texts = {label.edge_id: label.text for label in lap_labels(spec, state)}
     objects = {each["_gvid"]: each for each in geometry["objects"]}
     clusters, nodes = [], []
     colors = list(track_colors(spec).items())
@@ -44,9 +38,11 @@ def draw(spec: Spec, geometry: Geometry, state: RunState | None = None, *, stand
                 else one_line(task.text, int(float(each["width"]) * 10.5) - 3)
             )
             nodes.append((task.index, _node(each, height, task, look, mask(node_label(task)), status)))
-    edges = [_edge(each, height, objects, laps) for each in geometry.get("edges", ())]
+    edges = [_edge(each, height, objects, lap_texts) for each in geometry.get("edges", ())]
     parts = [*clusters, *edges, *(node for _, node in sorted(nodes))]
-    return framed("tg-graph", width, height, "".join(parts), assets("looks.css", "graph.css") if standalone else None)
+    return framed(
+        "tg-graph", width, height, "".join(parts), stylesheet("looks.css", "graph.css") if standalone else None
+    )
 
 
 def framed(css_class: str, width: float, height: float, content: str, css: str | None) -> str:
@@ -90,7 +86,7 @@ def _node(node: dict[str, Any], height: float, task: Task, look: str, label: str
     )
 
 
-def _edge(edge: dict[str, Any], height: float, objects: dict[int, Any], laps: dict[str, str]) -> str:
+def _edge(edge: dict[str, Any], height: float, objects: dict[int, Any], lap_texts: dict[str, str]) -> str:
     def points(words: list[str]) -> Iterator[complex]:
         for word in words:
             x, y = _numbers(word.lstrip("se,"))
@@ -107,9 +103,10 @@ def _edge(edge: dict[str, Any], height: float, objects: dict[int, Any], laps: di
     across = (tip - base) * 0.42j
     arrow = spelt(tip, base + across, base - across)
     shape = f'<path d="M{spelt(curve[0])}C{spelt(*curve[1:])}"/><polygon points="{arrow}"/>'
-    if way := edge.get("id", "").removeprefix("back"):
+    if edge_id := edge.get("id"):  # Only back edges have ids.
         (label,) = points([edge["lp"]])
-        text = f'<text x="{label.real:.0f}" y="{label.imag + 3:.0f}" data-way="{way}">{laps[way]}</text>'
+        position = f'x="{label.real:.0f}" y="{label.imag + 3:.0f}"'
+        text = f'<text {position} data-back-edge="{edge_id}">{lap_texts[edge_id]}</text>'
         return f'<g class="tg-edge tg-back">{shape}{text}</g>'
     ends = (objects[edge[end]]["name"][1:] for end in ("tail", "head"))
     return '<g class="tg-edge" data-from="{}" data-to="{}">{}</g>'.format(*ends, shape)

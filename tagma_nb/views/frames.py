@@ -1,5 +1,6 @@
-"""What the live view is told about a run, as plain data."""
+"""The data that the widgets send to the browser. `assets/messages.d.ts` declares its types."""
 
+import math
 from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
@@ -11,9 +12,21 @@ from ..engine.model.state import RunState, TaskState
 from ..engine.model.status import FAILURES, UNFINISHED, RunStatus
 from ..engine.model.step_id import StepId
 from ..spec.resolved import Spec, Task
-from .looks import LOOKS, caption, gated_steps, kind_of, lap_captions, look_of, run_look, tally, usage_caption
+from .looks import (
+    LOOKS,
+    caption,
+    gated_steps,
+    join_caption,
+    kind_of,
+    lap_labels,
+    look_of,
+    progress_text,
+    run_look,
+    tally,
+    usage_caption,
+)
 from .panel import facts, output
-from .plain import as_shown, one_line
+from .plain import as_shown, one_line, without_backticks
 from .values import sentence
 
 _MOST_CARDS = 20
@@ -33,29 +46,38 @@ class Selection(NamedTuple):
 
 
 def outline(spec: Spec, state: RunState) -> dict[str, Any]:
-    """What never changes."""
+    """What does not change during a run."""
     tasks = [
-        [
-            spec.ref_of(task),
-            one_line(state.mask(task.config.name), 60) if task.config.name else 0,
-            kind_of(task),
-            task.dependencies,
-            int(task.kind == "prompt"),
-        ]
+        {
+            "id": spec.ref_of(task),
+            "label": one_line(state.mask(task.config.name or ""), 60) or spec.ref_of(task),
+            "kind": kind_of(task),
+            "dependencies": task.dependencies,
+            "is_agent": task.kind == "prompt",
+        }
         for task in spec.tasks
     ]
     return {"name": one_line(state.mask(spec.name), 80), "tasks": tasks}
 
 
-def rows(spec: Spec, state: RunState, indexes: Iterable[int]) -> list[list[Any]]:
+def rows(spec: Spec, state: RunState, indexes: Iterable[int]) -> list[dict[str, Any]]:
     gated = gated_steps(state)
-    made = []
-    for index in indexes:
+
+    def row(index: int) -> dict[str, Any]:
         task = state.tasks[spec.tasks[index].id]
-        look = look_of(task, state, gated)
-        said = task.reason or task.note
-        made.append([index, look, caption(task, look), task.duration, one_line(said, 160) if said else ""])
-    return made
+        look, progress = look_of(task, state, gated), progress_text(task)
+        reason = task.reason or task.note
+        return {
+            "index": index,
+            "look": look,
+            "caption": join_caption(look, progress),
+            "status": str(LOOKS[look]),
+            "progress": progress,
+            "seconds": task.duration,
+            "reason": without_backticks(one_line(reason, 160)) if reason else "",
+        }
+
+    return list(map(row, indexes))
 
 
 def head(spec: Spec, state: RunState) -> dict[str, Any]:
@@ -63,36 +85,38 @@ def head(spec: Spec, state: RunState) -> dict[str, Any]:
     return {
         "look": look,
         "status": str(LOOKS[look]),
-        "live": state.status is RunStatus.RUNNING and state.as_of is None,
-        "tally": " · ".join(filter(None, [tally(state), usage_caption(state.usage)])),
+        "is_live": _is_live(state),
+        "summary": " · ".join(filter(None, [tally(state), usage_caption(state.usage)])),
         "counts": {status.value: count for status, count in state.counts.items() if count > 0},
-        "ended": sum(count for status, count in state.counts.items() if status not in UNFINISHED),
+        "finished_count": sum(count for status, count in state.counts.items() if status not in UNFINISHED),
         "cause": sentence(one_line(cause, 400)) if cause else "",
         "notes": sentence(" ".join(state.notes)),
         "ready": [spec.references.index[task_id] for task_id in islice(state.ready, 50)],
-        "laps": lap_captions(spec, state),
-        "more_cards": max(len(state.gates) - _MOST_CARDS, 0),
+        "lap_labels": {label.edge_id: label.text for label in lap_labels(spec, state)},
+        "hidden_card_count": max(len(state.gates) - _MOST_CARDS, 0),
     }
 
 
-def cards(state: RunState, faults: Mapping[str, str]) -> list[dict[str, Any]]:
-    """`faults` says, by request, what was wrong with its last answer."""
-    requests = (
-        islice(state.gates.values(), _MOST_CARDS) if state.status is RunStatus.RUNNING and state.as_of is None else ()
-    )
-    return [card(request) | {"fault": sentence(faults.get(request.id, ""))} for request in requests]
+def cards(state: RunState, errors: Mapping[str, str]) -> list[dict[str, Any]]:
+    """`errors` maps a request's id to why its last answer was invalid."""
+    if not _is_live(state):
+        return []
+    return [card(request, errors.get(request.id, "")) for request in islice(state.gates.values(), _MOST_CARDS)]
 
 
-def card(request: ApprovalRequest) -> dict[str, Any]:
+def card(request: ApprovalRequest, error: str) -> dict[str, Any]:
+    message = as_shown(request.message)
     return {
         "id": request.id,
         "task": StepId(request.asked_by).short,
         "kind": request.kind,
-        "message": as_shown(request.message),
-        # Control characters are shown and not obeyed, so that the card cannot hide part of what would run.
+        # We write a lap's message. The others are the user's text, and keep their backticks.
+        "message": without_backticks(message) if request.kind == "lap" else message,
+        # Control characters become visible symbols, so that they cannot hide part of what would run.
         "detail": request.detail and request.detail.translate(_VISIBLE),
         "values": {name: text.translate(_VISIBLE) for name, text in request.values.items()},
         "form": msgspec.to_builtins(request.form, enc_hook=str),
+        "error": sentence(error),
     }
 
 
@@ -135,22 +159,28 @@ class Panel:
             self._rendered = key, facts(shown, definition, _TEXT_BYTES)
         limit = _WHOLE_LOG_BYTES if selection.whole_log else _TEXT_BYTES
         streams = (shown.result.stdout, shown.result.stderr) if shown.result else ()
+        has_run = shown.started_at or shown.finished_at
         return {
             "task": selection.task,
-            "depth": depth,
-            "title": StepId(shown.id).short,
-            "look": look,
-            "caption": caption(shown, look),
-            "facts": self._rendered[1],
+            "heading": {
+                "depth": depth,
+                "title": StepId(shown.id).short,
+                "look": look,
+                "caption": caption(shown, look),
+                "pass_index": len(latest.earlier) if shown is latest else selection.path[depth][0],
+                "pass_count": len(latest.earlier) + 1,
+                "pass_label": f"lap {shown.lap}, attempt {shown.attempt}" if has_run else "next",
+            },
+            "fields": self._rendered[1],
             "output": output(shown, limit),
-            "is_cut": not selection.whole_log and any(stream and stream.size > limit for stream in streams),
-            "passes": len(latest.earlier) + 1,
-            "pass": len(latest.earlier) if shown is latest else selection.path[depth][0],
-            "pass_label": f"lap {shown.lap}, attempt {shown.attempt}"
-            if shown.started_at or shown.finished_at
-            else "next",
-            **_parts(shown, state, gated, selection.page),
+            "is_truncated": not selection.whole_log and any(stream and stream.size > limit for stream in streams),
+            "parts": _parts(shown, state, gated, selection.page),
         }
+
+
+def _is_live(state: RunState) -> bool:
+    """False in a replay too, where an earlier state also says that the run is running."""
+    return state.status is RunStatus.RUNNING and state.as_of is None
 
 
 def _parts(task: TaskState, state: RunState, gated: set[str], page: int) -> dict[str, Any]:
@@ -162,5 +192,13 @@ def _parts(task: TaskState, state: RunState, gated: set[str], page: int) -> dict
     for part in parts[page * _PARTS_A_PAGE : (page + 1) * _PARTS_A_PAGE]:
         look = look_of(part, state, gated)
         about = part.reason or (part.update.inputs or {}).get("item") or part.update.detail or ""
-        listed.append([part.id, part.label, look, caption(part, look), one_line(about, 120)])
-    return {"parts": listed, "page": page, "pages": -(-len(parts) // _PARTS_A_PAGE)}
+        listed.append(
+            {
+                "id": part.id,
+                "label": part.label,
+                "look": look,
+                "caption": caption(part, look),
+                "summary": one_line(about, 120),
+            }
+        )
+    return {"rows": listed, "page": page, "page_count": math.ceil(len(parts) / _PARTS_A_PAGE)}

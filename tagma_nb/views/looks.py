@@ -18,6 +18,18 @@ class Look(NamedTuple):
         return f"{self.symbol} {self.word}"
 
 
+class LapLabel(NamedTuple):
+    """The label of a loop's back edge. `source` and `target` are task indexes."""
+
+    source: int
+    target: int
+    text: str
+
+    @property
+    def edge_id(self) -> str:
+        return f"back{self.source}-{self.target}"
+
+
 LOOKS = {
     "idle": Look("○", "not started", "#6b7280"),
     "waiting": Look("○", "waiting", "#6b7280"),
@@ -48,17 +60,24 @@ def look_of(task: TaskState, state: RunState, gated: set[str]) -> str:
 
 def caption(task: TaskState, look: str) -> str:
     """The state of a task in a few words, such as `✓ success · 1.2 s`."""
-    notes = [str(LOOKS[look])]
+    return join_caption(look, progress_text(task))
+
+
+def join_caption(look: str, progress: str) -> str:
+    return f"{LOOKS[look]} · {progress}" if progress else str(LOOKS[look])
+
+
+def progress_text(task: TaskState) -> str:
+    """What follows the status in a caption: `reused`, an item count, an attempt number, a duration or nothing."""
     if task.update.reused and task.status is Status.SUCCESS:
-        notes.append("reused")
-    elif task.item_count is not None and task.counts is not None:
+        return "reused"
+    if task.item_count is not None and task.counts is not None:
+        succeeded = f"{task.counts[Status.SUCCESS]:,}/{task.item_count:,}"
         failed = sum(task.counts[status] for status in FAILURES)
-        notes.append(f"{task.counts[Status.SUCCESS]:,}/{task.item_count:,}" + f", {failed:,} ✗" * bool(failed))
-    elif task.attempt > 1 and task.status is Status.RUNNING:
-        notes.append(f"try {task.attempt}")
-    elif task.duration is not None:
-        notes.append(format_duration(task.duration))
-    return " · ".join(notes)
+        return f"{succeeded}, {failed:,} ✗" if failed else succeeded
+    if task.attempt > 1 and task.status is Status.RUNNING:
+        return f"try {task.attempt}"
+    return "" if task.duration is None else format_duration(task.duration)
 
 
 def kind_of(task: Task) -> str:
@@ -75,15 +94,15 @@ def kind_of(task: Task) -> str:
     return " · ".join(words)
 
 
-def lap_captions(spec: Spec, state: RunState | None) -> dict[str, str]:
-    """The label of each way back, by the id of its edge."""
-    captions = {}
+def lap_labels(spec: Spec, state: RunState | None) -> list[LapLabel]:
+    """One label for each pair of tasks that a back edge joins."""
+    texts = {}
     for task in spec.tasks if spec.loops else ():
-        for head, way in task.back_edges:
-            bound = f"{way.max_laps:,}" if way.max_laps < 10**9 else "∞"
-            lap = state and state.laps.get(spec.tasks[head].id, 1)
-            captions[f"{task.index}-{head}"] = f"lap {lap:,} of {bound}" if lap else f"up to {bound} laps"
-    return captions
+        for target, back_edge in task.back_edges:
+            limit = f"{back_edge.max_laps:,}" if back_edge.max_laps < 10**9 else "∞"
+            lap = state and state.laps.get(spec.tasks[target].id, 1)
+            texts[task.index, target] = f"lap {lap:,} of {limit}" if lap else f"up to {limit} laps"
+    return [LapLabel(source, target, text) for (source, target), text in texts.items()]
 
 
 def usage_caption(usage: Usage) -> str:

@@ -17,3 +17,8 @@ def as_shown(text: str) -> str:
 def one_line(text: str, limit: int) -> str:
     line = " ".join(as_shown(text).split())
     return line if len(line) <= limit else f"{line[: limit - 1]}…"
+
+
+def without_backticks(message: str) -> str:
+    """For showing one of our messages where its `names` cannot be formatted as code."""
+    return message.replace("`", "")

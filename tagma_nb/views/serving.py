@@ -6,14 +6,14 @@ from typing import Any
 import traitlets
 
 from .base import Widget
-from .drawing import assets
+from .resources import widget_script
 from .values import sentence
 
 _MOST_LINES = 30
 
 
 class ServerWidget(Widget):
-    _esm = assets("dom.js", "serving.js")
+    _esm = widget_script("server-widget.js")
 
     frame = traitlets.Dict().tag(sync=True)
 

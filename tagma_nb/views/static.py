@@ -9,11 +9,12 @@ from ..engine.model.status import FAILURES, Status
 from ..engine.values.rendering import describe
 from ..spec.durations import format_duration
 from ..spec.resolved import Spec, Task
-from .drawing import as_image, assets, draw
+from .drawing import as_image, draw
 from .layout import Geometry, Layout
 from .looks import LOOKS, caption, elapsed, gated_steps, kind_of, look_of, run_look, tally, usage_caption
 from .panel import badge, facts, has_object, output_html, state_badge
 from .plain import one_line
+from .resources import stylesheet
 from .values import sentence, table
 
 MOST_DRAWN = 300
@@ -91,7 +92,7 @@ def run_text(spec: Spec, state: RunState, advice: Sequence[str] = ()) -> str:
 
 def page(html: str) -> str:
     """The ignore classes keep MathJax away from dollar signs."""
-    style = f"<style>{assets('looks.css', 'shared.css')}</style>"
+    style = f"<style>{stylesheet('looks.css', 'shared.css')}</style>"
     return f'<div class="tg tg-static tex2jax_ignore mathjax_ignore">{style}{html}</div>'
 
 

@@ -12,9 +12,9 @@ from ..engine.model.state import RunState, TaskState
 from ..engine.model.step_id import StepId
 from ..spec.durations import format_duration
 from ..spec.resolved import Spec
-from .drawing import assets
 from .looks import LOOKS, elapsed
 from .plain import one_line
+from .resources import stylesheet
 
 _MOST_ROWS = 40
 _MOST_BARS = 60
@@ -66,9 +66,8 @@ class Timeline:
         inner = self.svg()
         height = int(inner.partition('height="')[2].partition('"')[0]) + 8
         inner = inner.replace('width="100%"', f'x="{_LABELS}" y="8" width="{_WIDTH - _LABELS - 24}"', 1)
-        paper = (
-            f'<style>{assets("looks.css", "graph.css")}</style><rect width="100%" height="100%" rx="8" fill="#fff"/>'
-        )
+        css = stylesheet("looks.css", "graph.css")
+        paper = f'<style>{css}</style><rect width="100%" height="100%" rx="8" fill="#fff"/>'
         size = f'viewBox="0 0 {_WIDTH} {height}" width="{_WIDTH}" height="{height}"'
         return f'<svg xmlns="http://www.w3.org/2000/svg" {size}>{paper}{inner}</svg>'
 

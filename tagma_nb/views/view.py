@@ -13,7 +13,7 @@ from ..engine.model.state import RunState
 from ..spec.resolved import Spec
 from . import frames
 from .base import Widget
-from .drawing import assets, draw
+from .drawing import draw
 from .layout import Layout
 from .looks import elapsed
 from .static import MOST_DRAWN
@@ -21,8 +21,6 @@ from .timeline import Timeline
 
 
 class View(Widget):
-    _esm = assets("dom.js", "graph.js", "table.js", "panel.js", "cards.js", "replay.js", "view.js")
-
     outline = traitlets.Dict().tag(sync=True)
     graph = traitlets.Dict().tag(sync=True)
     snapshot = traitlets.Dict().tag(sync=True)
@@ -39,9 +37,9 @@ class View(Widget):
         self._panel = frames.Panel(spec)
         self._last_sent: dict[str, Any] = {}
         self._faults: dict[str, str] = {}
-        opens_on = "graph" if len(spec.tasks) <= MOST_DRAWN else "table"
+        initial_tab = "Graph" if len(spec.tasks) <= MOST_DRAWN else "Table"
         super().__init__(
-            outline=frames.outline(spec, state) | {"opens_on": opens_on, **outline},
+            outline=frames.outline(spec, state) | {"initial_tab": initial_tab, **outline},
             graph=self._drawn(),
             snapshot=self._whole(),
         )
@@ -62,9 +60,9 @@ class View(Widget):
             case {"do": "select", "task": task, "path": path, "page": page, "whole_log": whole_log}:
                 self._selection = frames.Selection(task, tuple(map(tuple, path)), page, whole_log)
                 self._last_sent.pop("panel", None)
-            case {"do": "turn", "to": page}:
-                self._wants_timeline = page == "Timeline"
-                if page == "Graph":
+            case {"do": "show_tab", "tab": tab}:
+                self._wants_timeline = tab == "Timeline"
+                if tab == "Graph":
                     self._graph_layout.hurry()
 
     def _push(self, changed: Collection[int]) -> None:
@@ -98,7 +96,7 @@ class View(Widget):
 
     def _whole(self) -> dict[str, Any]:
         rows = frames.rows(self._spec, self._state, range(len(self._spec.tasks)))
-        return self._parts() | {"rows": rows, "elapsed": elapsed(self._state), "at": time.time()}
+        return self._parts() | {"rows": rows, "elapsed": elapsed(self._state), "taken_at": time.time()}
 
     def _drawn(self) -> dict[str, str]:
         result = self._graph_layout.result

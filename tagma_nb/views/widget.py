@@ -12,6 +12,7 @@ from ..engine.model.step_id import StepId
 from ..engine.run.control import RunControl
 from . import frames
 from .layout import Layout
+from .resources import widget_script
 from .view import View
 
 _INTERVAL = 0.11
@@ -19,6 +20,8 @@ _TASKS_A_SECOND_UNSEEN = 2000
 
 
 class RunWidget(View):
+    _esm = widget_script("run-widget.js")
+
     def __init__(self, control: RunControl, graph_layout: Layout, *, is_replaced: bool = False) -> None:
         self._is_to_be_replaced = is_replaced
         self._control = control
@@ -96,7 +99,7 @@ class RunWidget(View):
                 control.stop("the run was cancelled")
             case {"do": "step", "task": task}:
                 control.step(task)
-            case {"do": "run_on"}:
+            case {"do": "stop_stepping"}:
                 control.stop_stepping()
             case _:
                 self._look_at(message)

@@ -25,7 +25,7 @@ def test_the_graph_the_table_the_timeline_and_the_panel(lab):
         expect(notebook.node("bottom")).to_contain_text("needs you")
         graph, lit, panel = (
             page.locator(".tg-canvas svg"),
-            page.locator(".tg-node.tg-lit .tg-name"),
+            page.locator(".tg-node.tg-highlighted .tg-name"),
             page.locator(".tg-panel"),
         )
 
@@ -64,7 +64,7 @@ def test_the_graph_the_table_the_timeline_and_the_panel(lab):
         names = page.locator(".tg-list tbody td:first-child")
         notebook.button("Task").click()
         expect(names).to_have_text(["apart", "bottom", "left", "right", "top"])
-        page.get_by_label("Show", exact=True).select_option("At work")
+        page.get_by_label("Show", exact=True).select_option("Active")
         expect(names).to_have_text(["bottom"])
 
         notebook.button("Timeline").click()
@@ -126,7 +126,7 @@ def test_the_inbox_and_tab(lab):
         inbox = notebook.output(2)
         inbox.get_by_label("count").fill("many")
         inbox.get_by_role("button", name="Submit").click()
-        expect(inbox.locator(".tg-fault")).to_contain_text("number")
+        expect(inbox.locator(".tg-error")).to_contain_text("number")
         inbox.get_by_label("count").fill("3")
         inbox.get_by_role("button", name="Submit").click()
         expect(inbox).to_contain_text("size is answered")

@@ -1,41 +1,117 @@
-// The view's scripts are joined into one module, in the order that widget.py lists them.
+/** @import { Html, Look } from "./messages.js" */
 
-/** An element. Children that are strings become text, never markup. */
-function element(tag, properties = {}, ...children) {
-  const made = document.createElement(tag);
-  for (const [key, value] of Object.entries(properties)) {
-    if (key.includes("-") || key === "role") made.setAttribute(key, value);
-    else made[key] = value;
+/** @typedef {Node | string | false | null | undefined} Child Falsy children are skipped. */
+
+/**
+ * DOM properties, and attributes with a hyphen in their name.
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @typedef {Partial<HTMLElementTagNameMap[Tag]> & Record<`${string}-${string}`, string>} Properties
+ */
+
+/** @type {WeakMap<Element, Html>} */
+const lastHtml = new WeakMap();
+
+/**
+ * Creates an element. String children become text, never markup.
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Properties<Tag>} [properties]
+ * @param {Child[]} children
+ */
+export function element(tag, properties, ...children) {
+  const created = document.createElement(tag);
+  for (const [key, value] of Object.entries(properties ?? {})) {
+    if (key.includes("-") || key === "role") created.setAttribute(key, String(value));
+    else Object.assign(created, { [key]: value });
   }
-  made.append(...children.filter((child) => child || child === 0));
-  return made;
+  created.append(...withoutFalsy(children));
+  return created;
 }
 
-function button(label, onclick, properties = {}) {
+/**
+ * @param {string} label
+ * @param {(event: MouseEvent) => void} onclick
+ * @param {Properties<"button">} [properties]
+ */
+export function button(label, onclick, properties = {}) {
   return element("button", { type: "button", onclick, ...properties }, label);
 }
 
-function badge(look, text) {
+/**
+ * @param {Look} look
+ * @param {string} text
+ */
+export function badge(look, text) {
   return element("span", { className: "tg-badge", "data-look": look }, text);
 }
 
-function fact(label, content) {
+/**
+ * @param {string} label
+ * @param {Node} content
+ */
+export function labelled(label, content) {
   return element("div", { className: "tg-fact" }, element("div", { className: "tg-label" }, label), content);
 }
 
-/** Touching the page only for a real change keeps selections and scroll positions. */
-function setText(target, text) {
+export function spacer() {
+  return element("span", { className: "tg-gap" });
+}
+
+/** @param {Child[]} cells */
+export function tableRow(...cells) {
+  return element("tr", {}, ...cells.map((cell) => element("td", {}, cell)));
+}
+
+/**
+ * The outer element of a widget. Its attribute stops the notebook's shortcuts from taking keys typed inside it.
+ * @param {Child[]} children
+ */
+export function widgetRoot(...children) {
+  return element("div", { className: "tg tg-live", "data-lm-suppress-shortcuts": "true" }, ...children);
+}
+
+/**
+ * Skips a write that changes nothing, which would lose the text selection and the scroll position.
+ * @param {Element} target
+ * @param {string} text
+ */
+export function setText(target, text) {
   if (target.textContent !== text) target.textContent = text;
 }
 
-/** For HTML that the kernel has rendered and escaped. */
-function setRendered(target, html) {
-  if (target.rendered !== html) target.innerHTML = target.rendered = html;
+/**
+ * Like `setText`. It compares with the last string written, because the browser normalises `innerHTML`.
+ * @param {Element} target
+ * @param {Html} html
+ */
+export function setHtml(target, html) {
+  if (lastHtml.get(target) === html) return;
+  lastHtml.set(target, html);
+  target.innerHTML = html;
 }
 
-/** Replace an element's children, and give the keyboard back to the control that stands where the old one did. */
-function refill(target, children) {
-  const focused = target.contains(document.activeElement) && document.activeElement.dataset.key;
-  target.replaceChildren(...children.filter(Boolean));
-  if (focused) target.querySelector(`[data-key="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
+/**
+ * Replaces the children. If one had the focus, it moves to the new control with the same `data-key`.
+ * @param {Element} target
+ * @param {Child[]} children
+ */
+export function setChildren(target, children) {
+  const key = target.contains(document.activeElement) && document.activeElement?.getAttribute("data-key");
+  target.replaceChildren(...withoutFalsy(children));
+  const replacement = key && target.querySelector(`[data-key="${CSS.escape(key)}"]`);
+  if (replacement instanceof HTMLElement) replacement.focus({ preventScroll: true });
+}
+
+/**
+ * The index of the task that an event in the graph or the timeline happened on, if any.
+ * @param {Event} event
+ */
+export function taskIndexAt({ target }) {
+  const group = target instanceof Element && target.closest("[data-task]");
+  return group ? Number(group.getAttribute("data-task")) : null;
+}
+
+/** @param {Child[]} children */
+function withoutFalsy(children) {
+  return /** @type {(Node | string)[]} */ (children.filter(Boolean));
 }

@@ -1,90 +1,166 @@
-/** All about the chosen task. The kernel sends it again whenever it changes. */
-class Panel {
+/** @import { Child } from "./dom.js" */
+/** @import { PartPage, PathLevel, RunRequest, Selection, TaskDetails, TaskHeading } from "./messages.js" */
+import { badge, button, element, labelled, setChildren, setHtml, setText, spacer, tableRow } from "./dom.js";
+
+/** A log that is scrolled to within this many pixels of its end follows new output. */
+const AUTOSCROLL_MARGIN = 24;
+
+/** The details of the selected task. The kernel sends them again whenever they change. */
+export class Panel {
+  /** @type {Selection | null} */
+  #selection = null;
+  #send;
+  #onClose;
+  #heading = element("div", { className: "tg-row" });
+  #fields = element("div");
+  #parts = element("div", { className: "tg-list" });
+  #output = element("div");
+  #showWholeLog = button("Show the whole log", () => this.#changeSelection({ whole_log: true }), { hidden: true });
+  /** @type {Record<string, HTMLPreElement>} By label. */
+  #logs = {};
+  /** @type {Map<Element, string>} The data that each section was last drawn from, as JSON. */
+  #drawnFrom = new Map();
+
+  /**
+   * @param {(request: RunRequest) => void} send
+   * @param {() => void} onClose
+   */
   constructor(send, onClose) {
-    Object.assign(this, { send, onClose, selection: null, streams: {} });
-    this.bar = element("div", { className: "tg-row" });
-    this.facts = element("div");
-    this.parts = element("div", { className: "tg-list" });
-    this.output = element("div");
-    this.whole = button("Show the whole log", () => this.change({ whole_log: true }), { hidden: true });
-    const properties = { className: "tg-panel", hidden: true, "aria-label": "Task details" };
-    this.root = element("section", properties, this.bar, this.facts, this.parts, this.output, this.whole);
+    this.#send = send;
+    this.#onClose = onClose;
+    const sections = [this.#heading, this.#fields, this.#parts, this.#output, this.#showWholeLog];
+    this.root = element("section", { className: "tg-panel", hidden: true, "aria-label": "Task details" }, ...sections);
   }
 
+  get selectedTask() {
+    return this.#selection?.task ?? null;
+  }
+
+  /** @param {number | null} task */
   select(task) {
-    this.selection = task === null ? null : { task, path: [[null, null]], page: 0, whole_log: false };
-    if (task === null) this.root.hidden = true;
-    this.send({ do: "select", task, ...this.selection });
+    if (task === null) {
+      this.#selection = null;
+      this.root.hidden = true;
+      this.#send({ do: "select", task });
+    } else {
+      this.#selection = { task, path: [[null, null]], page: 0, whole_log: false };
+      this.#send({ do: "select", ...this.#selection });
+    }
   }
 
-  change(changes) {
-    Object.assign(this.selection, changes);
-    this.send({ do: "select", ...this.selection });
-  }
-
-  /** Keep the levels above `depth`, and choose anew from there. */
-  goTo(depth, ...steps) {
-    this.change({ path: [...this.selection.path.slice(0, depth), ...steps], page: 0, whole_log: false });
-  }
-
-  show(panel) {
-    if (!panel || panel.task !== this.selection?.task) return;
+  /** @param {TaskDetails} details */
+  show({ task, heading, fields, parts, output, is_truncated }) {
+    if (task !== this.selectedTask) return;
     this.root.hidden = false;
-    const { facts, output, parts, page, pages, is_cut, ...heading } = panel;
-    this.redraw("bar", heading, () => this.controls(panel));
-    this.redraw("parts", [parts, page, pages], () => this.listing(panel));
-    setRendered(this.facts, facts);
-    this.showOutput(output);
-    this.whole.hidden = !is_cut;
+    this.#redrawIfChanged(this.#heading, [task, heading], () => this.#drawHeading(heading));
+    this.#redrawIfChanged(this.#parts, parts, () => this.#drawParts(parts, heading.depth));
+    setHtml(this.#fields, fields);
+    this.#showOutput(output);
+    this.#showWholeLog.hidden = !is_truncated;
   }
 
-  redraw(name, data, children) {
-    const key = JSON.stringify(data);
-    if (this[name].key !== key) refill(this[name], children());
-    this[name].key = key;
+  /** @param {Partial<Selection>} changes */
+  #changeSelection(changes) {
+    if (!this.#selection) return;
+    this.#selection = { ...this.#selection, ...changes };
+    this.#send({ do: "select", ...this.#selection });
   }
 
-  controls({ depth, title, look, caption, pass, passes, pass_label }) {
-    const turn = (to) => this.goTo(depth, [to === passes - 1 ? null : to, null]);
-    const up = () => this.goTo(depth - 1, [this.selection.path[depth - 1][0], null]);
+  /**
+   * Replaces the path from `depth` on.
+   * @param {number} depth
+   * @param {PathLevel[]} levels
+   */
+  #navigate(depth, ...levels) {
+    const parents = this.#selection?.path.slice(0, depth) ?? [];
+    this.#changeSelection({ path: [...parents, ...levels], page: 0, whole_log: false });
+  }
+
+  /** @param {number} depth */
+  #passAt(depth) {
+    const [pass] = this.#selection?.path[depth] ?? [null];
+    return pass;
+  }
+
+  /**
+   * @param {Element} section
+   * @param {unknown} data
+   * @param {() => Child[]} draw
+   */
+  #redrawIfChanged(section, data, draw) {
+    const json = JSON.stringify(data);
+    if (this.#drawnFrom.get(section) !== json) setChildren(section, draw());
+    this.#drawnFrom.set(section, json);
+  }
+
+  /** @param {TaskHeading} heading */
+  #drawHeading({ depth, title, look, caption, pass_index, pass_count, pass_label }) {
+    /** @param {number} pass */
+    const showPass = (pass) => this.#navigate(depth, [pass === pass_count - 1 ? null : pass, null]);
+    const showParent = () => this.#navigate(depth - 1, [this.#passAt(depth - 1), null]);
+    const label = `${pass_label} (${pass_index + 1} of ${pass_count})`;
     return [
-      depth > 0 && button("‹ Back", up, { "data-key": "up" }),
+      depth > 0 && button("‹ Back", showParent, { "data-key": "up" }),
       element("b", { className: "tg-title" }, title),
       badge(look, caption),
-      element("span", { className: "tg-gap" }),
-      ...(passes > 1 ? pager("lap or attempt", pass, passes, `${pass_label} (${pass + 1} of ${passes})`, turn) : []),
-      button("Close", this.onClose, { "data-key": "close" }),
+      spacer(),
+      ...(pass_count > 1 ? pager("lap or attempt", pass_index, pass_count, label, showPass) : []),
+      button("Close", this.#onClose, { "data-key": "close" }),
     ];
   }
 
-  listing({ depth, parts, page, pages }) {
-    const open = (id) => this.goTo(depth, [this.selection.path[depth][0], id], [null, null]);
-    const rows = parts.map(([id, name, look, caption, about]) => {
-      const cells = [button(name, () => open(id), { className: "tg-link", "data-key": id }), badge(look, caption), about];
-      return element("tr", {}, ...cells.map((cell) => element("td", {}, cell)));
+  /**
+   * @param {PartPage} parts
+   * @param {number} depth
+   */
+  #drawParts({ rows, page, page_count }, depth) {
+    const tableRows = rows.map(({ id, label, look, caption, summary }) => {
+      const open = () => this.#navigate(depth, [this.#passAt(depth), id], [null, null]);
+      return tableRow(button(label, open, { className: "tg-link", "data-key": id }), badge(look, caption), summary);
     });
-    const turn = (to) => this.change({ page: to });
+    const label = `page ${page + 1} of ${page_count}`;
+    const pageControls = pager("page", page, page_count, label, (index) => this.#changeSelection({ page: index }));
     return [
-      pages > 1 && element("div", { className: "tg-row" }, ...pager("page", page, pages, `page ${page + 1} of ${pages}`, turn)),
-      rows.length && element("table", { className: "tg-tasks" }, element("tbody", {}, ...rows)),
+      page_count > 1 && element("div", { className: "tg-row" }, ...pageControls),
+      rows.length > 0 && element("table", { className: "tg-tasks" }, element("tbody", {}, ...tableRows)),
     ];
   }
 
-  showOutput(output) {
-    this.redraw("output", Object.keys(output), () =>
-      Object.keys(output).map((label) => fact(label, (this.streams[label] = element("pre", { tabIndex: 0 })))),
-    );
+  /** @param {TaskDetails["output"]} output */
+  #showOutput(output) {
+    const labels = Object.keys(output);
+    this.#redrawIfChanged(this.#output, labels, () => {
+      this.#logs = Object.fromEntries(labels.map((label) => [label, element("pre", { tabIndex: 0 })]));
+      return labels.map((label) => labelled(label, this.#logs[label]));
+    });
     for (const [label, text] of Object.entries(output)) {
-      const log = this.streams[label];
-      const follows = log.scrollHeight - log.scrollTop - log.clientHeight < 24;
+      const log = this.#logs[label];
+      const wasAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < AUTOSCROLL_MARGIN;
       setText(log, text.trimEnd());
-      if (follows) log.scrollTop = log.scrollHeight;
+      if (wasAtEnd) log.scrollTop = log.scrollHeight;
     }
   }
 }
 
-function pager(noun, at, count, label, turn) {
-  const arrow = (text, name, to) =>
-    button(text, () => turn(to), { disabled: to < 0 || to >= count, "aria-label": `${name} ${noun}`, "data-key": name + noun });
-  return [arrow("‹", "Earlier", at - 1), element("span", { className: "tg-muted" }, label), arrow("›", "Later", at + 1)];
+/**
+ * A label between two arrow buttons.
+ * @param {string} noun What is paged through, for screen readers.
+ * @param {number} index
+ * @param {number} count
+ * @param {string} label
+ * @param {(index: number) => void} onChange
+ */
+function pager(noun, index, count, label, onChange) {
+  /** @type {(symbol: string, name: string, target: number) => HTMLButtonElement} */
+  const arrow = (symbol, name, target) =>
+    button(symbol, () => onChange(target), {
+      disabled: target < 0 || target >= count,
+      "aria-label": `${name} ${noun}`,
+      "data-key": name + noun,
+    });
+  return [
+    arrow("‹", "Earlier", index - 1),
+    element("span", { className: "tg-muted" }, label),
+    arrow("›", "Later", index + 1),
+  ];
 }

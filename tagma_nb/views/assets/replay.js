@@ -1,44 +1,79 @@
-/** The slider of an ended run. It asks for one position at a time, so a quick drag leaves no queue behind. */
-class Replay {
-  constructor(send, count) {
-    Object.assign(this, { send, count, asked: null });
-    this.slider = element("input", { type: "range", min: 0, max: count, "aria-label": "Event", oninput: () => this.ask() });
-    this.slider.value = count;
-    this.play = button("Play", () => (this.timer ? this.pause() : this.start()));
-    this.event = element("span", { className: "tg-muted tg-event", role: "status" });
-    const back = button("‹", () => this.move(-1), { "aria-label": "Earlier event" });
-    const on = button("›", () => this.move(1), { "aria-label": "Later event" });
-    this.root = element("div", { className: "tg-row tg-replay" }, this.play, back, on, this.slider, this.event);
+/** @import { ReplayPosition, RunRequest } from "./messages.js" */
+import { button, element, setText } from "./dom.js";
+
+const PLAY_STEPS = 100;
+const PLAY_INTERVAL_MS = 400;
+
+/** The slider of a finished run. Only one seek is in flight at a time, so a fast drag builds no backlog. */
+export class ReplayControls {
+  #send;
+  #eventCount;
+  #slider;
+  #play = button("Play", () => (this.#timer ? this.pause() : this.#start()));
+  #description = element("span", { className: "tg-muted tg-event", role: "status" });
+  /** @type {number | null} */
+  #pendingSeek = null;
+  /** @type {number | undefined} */
+  #timer;
+
+  /**
+   * @param {(request: RunRequest) => void} send
+   * @param {number} eventCount
+   */
+  constructor(send, eventCount) {
+    this.#send = send;
+    this.#eventCount = eventCount;
+    this.#slider = element("input", { type: "range", min: "0", max: String(eventCount), "aria-label": "Event" });
+    this.#slider.valueAsNumber = eventCount;
+    this.#slider.addEventListener("input", () => this.#seek());
+    const earlier = button("‹", () => this.#moveBy(-1), { "aria-label": "Earlier event" });
+    const later = button("›", () => this.#moveBy(1), { "aria-label": "Later event" });
+    this.root = element(
+      "div",
+      { className: "tg-row tg-replay" },
+      this.#play,
+      earlier,
+      later,
+      this.#slider,
+      this.#description,
+    );
   }
 
-  move(by) {
-    this.slider.value = +this.slider.value + by;
-    this.ask();
-  }
-
-  ask() {
-    if (this.asked !== null) return;
-    this.asked = +this.slider.value;
-    this.send({ do: "seek", to: this.asked });
-  }
-
-  show({ at, said }) {
-    setText(this.event, `Event ${at.toLocaleString()} of ${this.count.toLocaleString()}: ${said}`);
-    if (this.asked === null) this.slider.value = at;
-    if (at !== this.asked) return;
-    this.asked = null;
-    if (+this.slider.value !== at) this.ask();
-  }
-
-  start() {
-    if (+this.slider.value === this.count) this.move(-this.count);
-    const stride = Math.ceil(this.count / 100);
-    this.timer = setInterval(() => (+this.slider.value < this.count ? this.move(stride) : this.pause()), 400);
-    setText(this.play, "Pause");
+  /** @param {ReplayPosition} position */
+  show({ index, description }) {
+    setText(
+      this.#description,
+      `Event ${index.toLocaleString()} of ${this.#eventCount.toLocaleString()}: ${description}`,
+    );
+    if (this.#pendingSeek === null) this.#slider.valueAsNumber = index;
+    if (index !== this.#pendingSeek) return;
+    this.#pendingSeek = null;
+    if (this.#slider.valueAsNumber !== index) this.#seek();
   }
 
   pause() {
-    this.timer = clearInterval(this.timer);
-    setText(this.play, "Play");
+    clearInterval(this.#timer);
+    this.#timer = undefined;
+    setText(this.#play, "Play");
+  }
+
+  #start() {
+    if (this.#slider.valueAsNumber === this.#eventCount) this.#moveBy(-this.#eventCount);
+    const stride = Math.ceil(this.#eventCount / PLAY_STEPS);
+    const advance = () => (this.#slider.valueAsNumber < this.#eventCount ? this.#moveBy(stride) : this.pause());
+    this.#timer = setInterval(advance, PLAY_INTERVAL_MS);
+    setText(this.#play, "Pause");
+  }
+
+  /** @param {number} events */
+  #moveBy(events) {
+    this.#slider.valueAsNumber += events;
+    this.#seek();
+  }
+
+  #seek() {
+    if (this.#pendingSeek !== null) return;
+    this.#pendingSeek = this.#slider.valueAsNumber;
+    this.#send({ do: "seek", to: this.#pendingSeek });
   }
 }

@@ -1,57 +1,119 @@
-const ROWS_AT_A_TIME = 100;
-const COLUMNS = { Task: "id", Kind: "kind", State: "look", Time: "seconds", Reason: "reason" };
+/** @import { Task } from "./tasks.js" */
+import { badge, button, element, setChildren, setText, tableRow } from "./dom.js";
 
-/** The tasks as a table to sort and filter. Only the rows on show are made, so its cost does not grow with the run. */
-class Table {
+/** @typedef {"index" | "id" | "kind" | "look" | "seconds" | "reason"} SortKey */
+
+const INITIAL_ROWS = 100;
+const MORE_ROWS = 400;
+/** @type {{ label: string, key: SortKey }[]} */
+const COLUMNS = [
+  { label: "Task", key: "id" },
+  { label: "Kind", key: "kind" },
+  { label: "State", key: "look" },
+  { label: "Time", key: "seconds" },
+  { label: "Reason", key: "reason" },
+];
+const SORT_ARROWS = { none: "", ascending: " ▲", descending: " ▼" };
+
+/** The Table tab. Only the rows up to the limit are created, so a large run stays fast. */
+export class Table {
+  #tasks;
+  #onSelect;
+  /** @type {(task: Task) => boolean} */
+  #filter = () => true;
+  /** @type {SortKey} */
+  #sortKey = "index";
+  #isAscending = true;
+  #limit = INITIAL_ROWS;
+  /** @type {Map<Task, TaskRow>} */
+  #rows = new Map();
+  #body = element("tbody");
+  #headings = COLUMNS.map(({ label, key }) => {
+    const sortButton = button(label, () => this.#sortBy(key), { className: "tg-link" });
+    return { label, key, sortButton, cell: element("th", {}, sortButton) };
+  });
+  #showMore = button("", () => {
+    this.#limit += MORE_ROWS;
+    this.draw();
+  });
+
+  /**
+   * @param {Task[]} tasks
+   * @param {(index: number) => void} onSelect
+   */
   constructor(tasks, onSelect) {
-    Object.assign(this, { tasks, onSelect, key: "index", direction: 1, limit: ROWS_AT_A_TIME, keeps: () => true });
-    this.headings = Object.entries(COLUMNS).map(([label, key]) =>
-      element("th", {}, button(label, () => this.sortBy(key), { className: "tg-link" })),
-    );
-    this.body = element("tbody");
-    this.more = button("", () => ((this.limit += 4 * ROWS_AT_A_TIME), this.draw()));
-    const head = element("thead", {}, element("tr", {}, ...this.headings));
-    this.root = element("div", { className: "tg-list" }, element("table", { className: "tg-tasks" }, head, this.body), this.more);
-    this.rows = new Map();
+    this.#tasks = tasks;
+    this.#onSelect = onSelect;
+    const head = element("thead", {}, element("tr", {}, ...this.#headings.map(({ cell }) => cell)));
+    const table = element("table", { className: "tg-tasks" }, head, this.#body);
+    this.root = element("div", { className: "tg-list" }, table, this.#showMore);
   }
 
-  sortBy(key) {
-    this.direction = key === this.key ? -this.direction : 1;
-    this.key = key;
-    Object.entries(COLUMNS).forEach(([label, own], position) => {
-      const order = own !== key ? "none" : this.direction > 0 ? "ascending" : "descending";
-      this.headings[position].setAttribute("aria-sort", order);
-      setText(this.headings[position].firstChild, label + { none: "", ascending: " ▲", descending: " ▼" }[order]);
-    });
+  /** @param {(task: Task) => boolean} filter */
+  setFilter(filter) {
+    this.#filter = filter;
     this.draw();
   }
 
   draw() {
     if (this.root.hidden) return;
-    const kept = this.tasks.filter(this.keeps);
-    const value = (task) => task[this.key] ?? -1;
-    if (this.key !== "index") kept.sort((a, b) => this.direction * ((value(a) > value(b)) - (value(a) < value(b))));
-    const shown = kept.slice(0, this.limit);
-    this.rows = new Map(shown.map((task) => [task, this.fill(this.rows.get(task) ?? this.row(task), task)]));
-    const rows = [...this.rows.values()];
-    if (rows.length !== this.body.children.length || rows.some((row, at) => row !== this.body.children[at])) refill(this.body, rows);
-    this.more.hidden = kept.length <= shown.length;
-    setText(this.more, `Show more (${(kept.length - shown.length).toLocaleString()} left)`);
+    const matching = this.#tasks.filter(this.#filter);
+    if (this.#sortKey !== "index") matching.sort((a, b) => this.#compare(a, b));
+    const visible = matching.slice(0, this.#limit);
+    this.#rows = new Map(visible.map((task) => [task, this.#rows.get(task) ?? new TaskRow(task, this.#onSelect)]));
+    for (const [task, row] of this.#rows) row.update(task);
+    const rows = [...this.#rows.values()].map((row) => row.root);
+    const current = this.#body.children;
+    if (rows.length !== current.length || rows.some((row, index) => row !== current[index]))
+      setChildren(this.#body, rows);
+    this.#showMore.hidden = matching.length <= visible.length;
+    setText(this.#showMore, `Show more (${(matching.length - visible.length).toLocaleString()} left)`);
   }
 
-  row(task) {
-    const name = button(task.label, () => this.onSelect(task.index), { className: "tg-link", "data-key": task.id });
-    const cells = [name, task.kind, badge(task.look, ""), "", ""];
-    return element("tr", {}, ...cells.map((cell) => element("td", {}, cell)));
+  /**
+   * @param {Task} a
+   * @param {Task} b
+   */
+  #compare(a, b) {
+    const left = a[this.#sortKey] ?? -1;
+    const right = b[this.#sortKey] ?? -1;
+    if (left === right) return 0;
+    const order = left < right ? -1 : 1;
+    return this.#isAscending ? order : -order;
   }
 
-  fill(row, task) {
-    const [, , state, time, reason] = row.children;
-    const [words, ...figures] = task.caption.split(" · ");
-    state.firstChild.dataset.look = task.look;
-    setText(state.firstChild, words);
-    setText(time, figures.join(" · "));
-    setText(reason, task.reason.replaceAll("`", ""));
-    return row;
+  /** @param {SortKey} sortKey */
+  #sortBy(sortKey) {
+    this.#isAscending = sortKey !== this.#sortKey || !this.#isAscending;
+    this.#sortKey = sortKey;
+    const direction = this.#isAscending ? "ascending" : "descending";
+    for (const { label, key, sortButton, cell } of this.#headings) {
+      const order = key === sortKey ? direction : "none";
+      cell.setAttribute("aria-sort", order);
+      setText(sortButton, label + SORT_ARROWS[order]);
+    }
+    this.draw();
+  }
+}
+
+class TaskRow {
+  #status = badge("idle", "");
+
+  /**
+   * @param {Task} task
+   * @param {(index: number) => void} onSelect
+   */
+  constructor(task, onSelect) {
+    const name = button(task.label, () => onSelect(task.index), { className: "tg-link", "data-key": task.id });
+    this.root = tableRow(name, task.kind, this.#status, "", "");
+  }
+
+  /** @param {Task} task */
+  update(task) {
+    const [, , , time, reason] = this.root.cells;
+    this.#status.dataset.look = task.look;
+    setText(this.#status, task.status);
+    setText(time, task.progress);
+    setText(reason, task.reason);
   }
 }
