@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+JS_BIN := .tools/js/node_modules/.bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint lint-js format-js bench
 
 demo: $(VENV)/.lab ## Open JupyterLab on the first lesson
 	$(BIN)/jupyter lab $(if $(filter 0,$(shell id -u)),--allow-root) $(wildcard notebooks/01-*.ipynb)
@@ -10,11 +11,18 @@ demo: $(VENV)/.lab ## Open JupyterLab on the first lesson
 test: $(VENV)/.dev .tools/ipykernel-6.29 $(if $(shell command -v npm),.tools/agents/.installed)
 	$(BIN)/pytest -n 3 $(ARGS)
 
-lint: $(VENV)/.dev
+lint: $(VENV)/.dev lint-js
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+lint-js: .tools/js/.installed
+	$(JS_BIN)/biome check --error-on-warnings .
+	$(JS_BIN)/tsc --project .
+
+format-js: .tools/js/.installed
+	$(JS_BIN)/biome check --write .
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -34,4 +42,9 @@ $(VENV)/.%: pyproject.toml | $(BIN)/python
 .tools/agents/.installed: tests/agents/package.json
 	mkdir -p $(@D) && cp $< $(@D)
 	cd $(@D) && npm install --silent --no-audit --no-fund --no-package-lock
+	@touch $@
+
+.tools/js/.installed: package.json
+	mkdir -p $(@D) && cp $< $(@D)
+	cd $(@D) && npm install --silent --no-audit --no-fund --no-package-lock --include=dev
 	@touch $@
