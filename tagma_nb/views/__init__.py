@@ -1,1 +1,1 @@
-"""A pipeline or a run, as a picture, a page, lines in a terminal or a live widget."""
+"""Renders a pipeline or a run as SVG, static HTML, terminal output or a live widget."""

@@ -1,4 +1,4 @@
-"""What all our widgets share."""
+"""The base class of our widgets."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,10 +12,10 @@ class Widget(anywidget.AnyWidget):
     _css = stylesheet("looks.css", "shared.css", "graph.css", "view.css")
 
     def bundle(self, fallback: Mapping[str, str]) -> dict[str, Any]:
-        """As output, with what a page that has no widgets shows in its place."""
+        """Returns the MIME bundle to display. A front end without widgets shows `fallback`."""
         return {**self._repr_mimebundle_()[0], **fallback}  # type: ignore[index]
 
     def close(self) -> None:
         if self.comm is not None:
             super().close()
-            self.layout.close()  # It is a widget too, and ipywidgets would keep it for ever.
+            self.layout.close()  # The layout is a widget too, and would leak.

@@ -10,11 +10,11 @@ import traitlets
 from ..spec.problems import TagmaError
 from .base import Widget
 from .looks import usage_caption
-from .plain import as_shown
+from .plain import clean_text
 from .resources import widget_script
 from .values import markdown, sentence
 
-_INTERVAL = 0.11
+_UPDATE_INTERVAL = 0.11
 
 
 class ChatWidget(Widget):
@@ -28,10 +28,10 @@ class ChatWidget(Widget):
         super().__init__(frame=self._frame())
         self.on_msg(self._receive)
 
-    def _frame(self, **more: str) -> dict[str, Any]:
+    def _frame(self, **fields: str) -> dict[str, Any]:
         chat = self._chat
         turns = [{"speaker": speaker, "html": markdown(chat.mask(text))} for speaker, text in chat.turns]
-        return {"title": chat.title, "turns": turns, "usage": usage_caption(chat.usage), **more}
+        return {"title": chat.title, "turns": turns, "usage": usage_caption(chat.usage), **fields}
 
     def _receive(self, _widget: object, message: Mapping[str, Any], _buffers: object) -> None:
         if message["do"] == "stop" and self._turn:
@@ -43,13 +43,15 @@ class ChatWidget(Widget):
                 self.frame = self._frame(error=sentence(str(error)))
             else:
                 self._turn.start()
-                threading.Thread(target=self._follow, args=[message["text"]], name="tagma-chat", daemon=True).start()
+                threading.Thread(
+                    target=self._stream_answer, args=[message["text"]], name="tagma-chat", daemon=True
+                ).start()
 
-    def _follow(self, message: str) -> None:
+    def _stream_answer(self, message: str) -> None:
         turn, frame = self._turn, self._frame(pending=markdown(self._chat.mask(message)))
         while not turn.done.done():
-            self.frame = frame | {"partial_answer": as_shown(turn.state.tasks[self._chat.STEP].tail("stdout", 8000))}
-            wait([turn.done], _INTERVAL)
+            self.frame = frame | {"partial_answer": clean_text(turn.state.tasks[self._chat.STEP].tail("stdout", 8000))}
+            wait([turn.done], _UPDATE_INTERVAL)
         error_html = ""
         try:
             self._chat.conclude(message, turn)

@@ -1,4 +1,4 @@
-"""The graph as SVG. Graphviz gives the positions and we draw, so that the live view can restyle it in place."""
+"""The graph as SVG. Graphviz only computes positions: we write the markup, so the live view can restyle it."""
 
 import base64
 from collections.abc import Callable, Iterator
@@ -17,7 +17,7 @@ _MARGIN = 8
 
 
 def draw(spec: Spec, geometry: Geometry, state: RunState | None = None, *, standalone: bool = False) -> str:
-    """`standalone` gives it its own styles and background, for use as an image."""
+    """Returns the graph's SVG. `standalone` embeds the styles and a background, for use as an image."""
     _, _, width, height = _numbers(geometry["bb"])
     mask: Callable[[str], str] = state.mask if state else str
     gated = gated_steps(state) if state else set()
@@ -29,33 +29,29 @@ def draw(spec: Spec, geometry: Geometry, state: RunState | None = None, *, stand
         if each["name"].startswith("cluster_"):
             track, color = colors[int(each["name"].removeprefix("cluster_"))]
             clusters.append(_cluster(each, height, one_line(mask(track.name), 40), color))
+            continue
+        task = spec.tasks[int(each["name"][1:])]
+        if state:
+            look = look_of(state.tasks[task.id], state, gated)
+            status = caption(state.tasks[task.id], look)
         else:
-            task = spec.tasks[int(each["name"][1:])]
-            look = look_of(state.tasks[task.id], state, gated) if state else "plan"
-            status = (
-                caption(state.tasks[task.id], look)
-                if state
-                else one_line(task.text, int(float(each["width"]) * 10.5) - 3)
-            )
-            nodes.append((task.index, _node(each, height, task, look, mask(node_label(task)), status)))
+            look, status = "plan", one_line(task.text, int(float(each["width"]) * 10.5) - 3)
+        nodes.append((task.index, _node(each, height, task, look, mask(node_label(task)), status)))
     edges = [_edge(each, height, objects, lap_texts) for each in geometry.get("edges", ())]
-    parts = [*clusters, *edges, *(node for _, node in sorted(nodes))]
-    return framed(
-        "tg-graph", width, height, "".join(parts), stylesheet("looks.css", "graph.css") if standalone else None
-    )
+    content = "".join([*clusters, *edges, *(node for _, node in sorted(nodes))])
+    return _svg(round(width) + 2 * _MARGIN, round(height) + 2 * _MARGIN, content, standalone=standalone)
 
 
-def framed(css_class: str, width: float, height: float, content: str, css: str | None) -> str:
-    wide, tall = round(width) + 2 * _MARGIN, round(height) + 2 * _MARGIN
-    if css:
-        paper = f'<rect x="{-_MARGIN}" y="{-_MARGIN}" width="{wide}" height="{tall}" rx="8" fill="#fff"/>'
-        content = f"<style>{css}</style>{paper}{content}"
-    size = f'viewBox="{-_MARGIN} {-_MARGIN} {wide} {tall}" width="{wide}" height="{tall}"'
-    return f'<svg xmlns="http://www.w3.org/2000/svg" class="{css_class}" {size}>{content}</svg>'
+def _svg(width: int, height: int, content: str, *, standalone: bool) -> str:
+    if standalone:
+        background = f'<rect x="{-_MARGIN}" y="{-_MARGIN}" width="{width}" height="{height}" rx="8" fill="#fff"/>'
+        content = f"<style>{stylesheet('looks.css', 'graph.css')}</style>{background}{content}"
+    size = f'viewBox="{-_MARGIN} {-_MARGIN} {width} {height}" width="{width}" height="{height}"'
+    return f'<svg xmlns="http://www.w3.org/2000/svg" class="tg-graph" {size}>{content}</svg>'
 
 
 def as_image(svg: str, description: str) -> str:
-    """An untrusted notebook drops inline SVG, but keeps an image."""
+    """Wraps the SVG in an `<img>`, since an untrusted notebook strips inline SVG."""
     source = f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
     return f'<img alt="{escape(description)}" style="max-width:100%;height:auto" src="{source}">'
 
@@ -75,11 +71,11 @@ def _cluster(cluster: dict[str, Any], height: float, name: str, color: str) -> s
 
 def _node(node: dict[str, Any], height: float, task: Task, look: str, label: str, status: str) -> str:
     x, y = _numbers(node["pos"])
-    wide, tall = float(node["width"]) * 72, float(node["height"]) * 72
+    node_width, node_height = float(node["width"]) * 72, float(node["height"]) * 72
     return (
         f'<g class="tg-node" data-task="{task.index}" data-look="{look}" '
-        f'transform="translate({x - wide / 2:.0f} {height - y - tall / 2:.0f})">'
-        f'<rect width="{wide:.0f}" height="{tall:.0f}" rx="9"/>'
+        f'transform="translate({x - node_width / 2:.0f} {height - y - node_height / 2:.0f})">'
+        f'<rect width="{node_width:.0f}" height="{node_height:.0f}" rx="9"/>'
         f'<text class="tg-kind" x="12" y="15">{escape(one_line(kind_of(task), 60))}</text>'
         f'<text class="tg-name" x="12" y="34">{escape(label)}</text>'
         f'<text class="tg-state" x="12" y="52">{escape(status)}</text></g>'
@@ -87,22 +83,23 @@ def _node(node: dict[str, Any], height: float, task: Task, look: str, label: str
 
 
 def _edge(edge: dict[str, Any], height: float, objects: dict[int, Any], lap_texts: dict[str, str]) -> str:
-    def points(words: list[str]) -> Iterator[complex]:
-        for word in words:
-            x, y = _numbers(word.lstrip("se,"))
+    # Points are complex numbers, so that multiplying by 1j rotates a vector.
+    def points(tokens: list[str]) -> Iterator[complex]:
+        for token in tokens:
+            x, y = _numbers(token.lstrip("se,"))
             yield complex(x, height - y)
 
-    def spelt(*some: complex) -> str:
-        return " ".join(f"{point.real:.0f},{point.imag:.0f}" for point in some)
+    def coordinates(*vertices: complex) -> str:
+        return " ".join(f"{point.real:.0f},{point.imag:.0f}" for point in vertices)
 
-    words = edge.get("pos", "").split(";")[0].split()
-    if len(words) < 3:
+    tokens = edge.get("pos", "").split(";")[0].split()
+    if len(tokens) < 3:
         return ""
-    tip, *curve = points(words)
-    base = curve[0] if words[0].startswith("s") else curve[-1]
-    across = (tip - base) * 0.42j
-    arrow = spelt(tip, base + across, base - across)
-    shape = f'<path d="M{spelt(curve[0])}C{spelt(*curve[1:])}"/><polygon points="{arrow}"/>'
+    tip, *curve = points(tokens)
+    base = curve[0] if tokens[0].startswith("s") else curve[-1]
+    half_width = (tip - base) * 0.42j
+    arrow = coordinates(tip, base + half_width, base - half_width)
+    shape = f'<path d="M{coordinates(curve[0])}C{coordinates(*curve[1:])}"/><polygon points="{arrow}"/>'
     if edge_id := edge.get("id"):  # Only back edges have ids.
         (label,) = points([edge["lp"]])
         position = f'x="{label.real:.0f}" y="{label.imag + 3:.0f}"'

@@ -22,25 +22,26 @@ from .looks import (
     look_of,
     progress_text,
     run_look,
-    tally,
+    status_counts,
     usage_caption,
 )
-from .panel import facts, output
-from .plain import as_shown, one_line, without_backticks
+from .panel import fields_html, output_tails
+from .plain import clean_text, one_line, without_backticks
 from .values import sentence
 
-_MOST_CARDS = 20
-_PARTS_A_PAGE = 50
+_MAX_CARDS = 20
+_PARTS_PER_PAGE = 50
 _TEXT_BYTES = 12_000
 _WHOLE_LOG_BYTES = 2_000_000
-_VISIBLE = {code: 0x2400 + code for code in range(32) if chr(code) not in "\n\t"}
+_CONTROL_PICTURES = {code: 0x2400 + code for code in range(32) if chr(code) not in "\n\t"}
 
 
 class Selection(NamedTuple):
-    """What the panel shows: a task, and then at each level which of its laps or attempts, and which of its parts."""
+    """What the panel shows. A pass is one lap or attempt, and a part is an item or an inner task."""
 
     task: int
     path: tuple[tuple[int | None, str | None], ...] = ((None, None),)
+    """A (pass index, part id) pair for each level of nesting. None means the latest pass, or no part."""
     page: int = 0
     whole_log: bool = False
 
@@ -86,14 +87,14 @@ def head(spec: Spec, state: RunState) -> dict[str, Any]:
         "look": look,
         "status": str(LOOKS[look]),
         "is_live": _is_live(state),
-        "summary": " · ".join(filter(None, [tally(state), usage_caption(state.usage)])),
+        "summary": " · ".join(filter(None, [status_counts(state), usage_caption(state.usage)])),
         "counts": {status.value: count for status, count in state.counts.items() if count > 0},
         "finished_count": sum(count for status, count in state.counts.items() if status not in UNFINISHED),
         "cause": sentence(one_line(cause, 400)) if cause else "",
         "notes": sentence(" ".join(state.notes)),
         "ready": [spec.references.index[task_id] for task_id in islice(state.ready, 50)],
         "lap_labels": {label.edge_id: label.text for label in lap_labels(spec, state)},
-        "hidden_card_count": max(len(state.gates) - _MOST_CARDS, 0),
+        "hidden_card_count": max(len(state.gates) - _MAX_CARDS, 0),
     }
 
 
@@ -101,11 +102,11 @@ def cards(state: RunState, errors: Mapping[str, str]) -> list[dict[str, Any]]:
     """`errors` maps a request's id to why its last answer was invalid."""
     if not _is_live(state):
         return []
-    return [card(request, errors.get(request.id, "")) for request in islice(state.gates.values(), _MOST_CARDS)]
+    return [card(request, errors.get(request.id, "")) for request in islice(state.gates.values(), _MAX_CARDS)]
 
 
 def card(request: ApprovalRequest, error: str) -> dict[str, Any]:
-    message = as_shown(request.message)
+    message = clean_text(request.message)
     return {
         "id": request.id,
         "task": StepId(request.asked_by).short,
@@ -113,15 +114,15 @@ def card(request: ApprovalRequest, error: str) -> dict[str, Any]:
         # We write a lap's message. The others are the user's text, and keep their backticks.
         "message": without_backticks(message) if request.kind == "lap" else message,
         # Control characters become visible symbols, so that they cannot hide part of what would run.
-        "detail": request.detail and request.detail.translate(_VISIBLE),
-        "values": {name: text.translate(_VISIBLE) for name, text in request.values.items()},
+        "detail": request.detail and request.detail.translate(_CONTROL_PICTURES),
+        "values": {name: text.translate(_CONTROL_PICTURES) for name, text in request.values.items()},
         "form": msgspec.to_builtins(request.form, enc_hook=str),
         "error": sentence(error),
     }
 
 
-def answer_of(request: ApprovalRequest, message: Mapping[str, Any]) -> Any:
-    """What was typed into a card. Raises AnswerError."""
+def parse_answer(request: ApprovalRequest, message: Mapping[str, Any]) -> Any:
+    """Returns the answer that was typed into a card. Raises AnswerError if it is invalid."""
     if request.kind != "question" or message["outcome"] != "approved":
         return None
     typed = message.get("answer")
@@ -129,11 +130,12 @@ def answer_of(request: ApprovalRequest, message: Mapping[str, Any]) -> Any:
 
 
 class Panel:
-    """The selected task's panel. Its facts are rendered again only when the task has changed."""
+    """The selected task's panel. The HTML of its fields is cached until the task changes."""
 
     def __init__(self, spec: Spec) -> None:
         self._spec = spec
-        self._rendered: tuple[object, str] = None, ""
+        self._cache_key: object = None
+        self._fields_html = ""
 
     def frame(self, state: RunState, selection: Selection) -> dict[str, Any]:
         definition: Task | None = self._spec.tasks[selection.task]
@@ -155,8 +157,8 @@ class Panel:
             shown.update,
             shown.result and (shown.result.detail, len(shown.displays), bool(shown.result.inputs)),
         )
-        if key != self._rendered[0]:
-            self._rendered = key, facts(shown, definition, _TEXT_BYTES)
+        if key != self._cache_key:
+            self._cache_key, self._fields_html = key, fields_html(shown, definition, _TEXT_BYTES)
         limit = _WHOLE_LOG_BYTES if selection.whole_log else _TEXT_BYTES
         streams = (shown.result.stdout, shown.result.stderr) if shown.result else ()
         has_run = shown.started_at or shown.finished_at
@@ -171,10 +173,10 @@ class Panel:
                 "pass_count": len(latest.earlier) + 1,
                 "pass_label": f"lap {shown.lap}, attempt {shown.attempt}" if has_run else "next",
             },
-            "fields": self._rendered[1],
-            "output": output(shown, limit),
+            "fields": self._fields_html,
+            "output": output_tails(shown, limit),
             "is_truncated": not selection.whole_log and any(stream and stream.size > limit for stream in streams),
-            "parts": _parts(shown, state, gated, selection.page),
+            "parts": _part_page(shown, state, gated, selection.page),
         }
 
 
@@ -183,22 +185,22 @@ def _is_live(state: RunState) -> bool:
     return state.status is RunStatus.RUNNING and state.as_of is None
 
 
-def _parts(task: TaskState, state: RunState, gated: set[str], page: int) -> dict[str, Any]:
-    """A page of the task's items or inner tasks. Among many, those that failed come first."""
+def _part_page(task: TaskState, state: RunState, gated: set[str], page: int) -> dict[str, Any]:
+    """A page of the task's items or inner tasks. If there are several pages, failures come first."""
     parts = list((task.parts or {}).values())
-    if len(parts) > _PARTS_A_PAGE and task.counts and any(task.counts[status] for status in FAILURES):
+    if len(parts) > _PARTS_PER_PAGE and task.counts and any(task.counts[status] for status in FAILURES):
         parts.sort(key=lambda part: part.update.status not in FAILURES)
-    listed = []
-    for part in parts[page * _PARTS_A_PAGE : (page + 1) * _PARTS_A_PAGE]:
+    page_rows = []
+    for part in parts[page * _PARTS_PER_PAGE : (page + 1) * _PARTS_PER_PAGE]:
         look = look_of(part, state, gated)
-        about = part.reason or (part.update.inputs or {}).get("item") or part.update.detail or ""
-        listed.append(
+        summary = part.reason or (part.update.inputs or {}).get("item") or part.update.detail or ""
+        page_rows.append(
             {
                 "id": part.id,
                 "label": part.label,
                 "look": look,
                 "caption": caption(part, look),
-                "summary": one_line(about, 120),
+                "summary": one_line(summary, 120),
             }
         )
-    return {"rows": listed, "page": page, "page_count": math.ceil(len(parts) / _PARTS_A_PAGE)}
+    return {"rows": page_rows, "page": page, "page_count": math.ceil(len(parts) / _PARTS_PER_PAGE)}

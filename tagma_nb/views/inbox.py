@@ -12,7 +12,7 @@ from .base import Widget
 from .resources import widget_script
 from .values import sentence
 
-_MOST_CARDS = 50
+_MAX_CARDS = 50
 
 
 class InboxWidget(Widget):
@@ -30,7 +30,7 @@ class InboxWidget(Widget):
     def _frame(self, errors: Mapping[str, str]) -> dict[str, Any]:
         cards = [
             frames.card(request, errors.get(request.id, "")) | {"run_id": request.run_id}
-            for request in self._inbox[:_MOST_CARDS]
+            for request in self._inbox[:_MAX_CARDS]
         ]
         self._serial += 1  # An equal frame is not sent, and a repeated error must still enable the buttons.
         return {
@@ -44,7 +44,7 @@ class InboxWidget(Widget):
         errors = {}
         try:
             for request in (each for each in self._inbox if each.id == message.get("id")):
-                answer = frames.answer_of(request, message)
+                answer = frames.parse_answer(request, message)
                 self._log.append(self._inbox.decide(request, message["outcome"], message.get("comment"), answer))
         except AnswerError as error:
             errors[message["id"]] = str(error)

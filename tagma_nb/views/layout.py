@@ -1,4 +1,4 @@
-"""Laying a graph out with Graphviz, in a child process, since the library holds the interpreter's lock throughout."""
+"""Graph layout with Graphviz. It runs in a child process, because the library never releases the GIL."""
 
 import asyncio
 import contextlib
@@ -16,9 +16,9 @@ from ..spec.problems import TagmaError
 from ..spec.resolved import Spec
 from .dot import to_dot
 
-MOST_TASKS = 3000
-_TIME_LIMIT = 60
-_REMEMBERED = 16
+_MAX_TASKS = 3000
+_TIMEOUT = 60
+_CACHE_SIZE = 16
 _WITH_PYGRAPHVIZ = """
 import sys, pygraphviz
 graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
@@ -28,63 +28,65 @@ sys.stdout.buffer.write(graph.draw(format="json0", prog="dot"))
 Geometry = dict[str, Any]
 """Graphviz's JSON output."""
 
-_recent: OrderedDict[str, Geometry] = OrderedDict()
+_cache: OrderedDict[str, Geometry] = OrderedDict()
 
 
-class NoLayout(TagmaError):
+class LayoutError(TagmaError):
     pass
 
 
 class Layout:
-    """Works on a thread of its own, once `delay` seconds have passed or it is hurried. `result` is its future."""
+    """Computes a layout on its own thread, after `delay` seconds or `start_now()`. `result` is its future."""
 
     def __init__(self, spec: Spec, delay: float = 0) -> None:
-        self._is_wanted = True
-        self._go: Future[None] = Future()
-        self._go.set_running_or_notify_cancel()
+        self._is_cancelled = False
+        self._start_signal: Future[None] = Future()
+        self._start_signal.set_running_or_notify_cancel()
         self.result: Future[Geometry] = Future()
-        if len(spec.tasks) > MOST_TASKS:
-            self.result.set_exception(NoLayout(f"A graph is drawn for up to {MOST_TASKS:,} tasks."))
+        if len(spec.tasks) > _MAX_TASKS:
+            self.result.set_exception(LayoutError(f"The graph is drawn only for up to {_MAX_TASKS:,} tasks."))
         else:
-            self.result = LoopThread("tagma-layout").run(self._work(spec, delay))
+            self.result = LoopThread("tagma-layout").run(self._compute(spec, delay))
 
-    def hurry(self) -> None:
+    def start_now(self) -> None:
         with contextlib.suppress(InvalidStateError):
-            self._go.set_result(None)
+            self._start_signal.set_result(None)
 
     def give_up(self) -> None:
-        self._is_wanted = False
-        self.hurry()
+        self._is_cancelled = True
+        self.start_now()
 
-    async def _work(self, spec: Spec, delay: float) -> Geometry:
-        await asyncio.wait([asyncio.wrap_future(self._go)], timeout=delay)
-        self.hurry()
+    async def _compute(self, spec: Spec, delay: float) -> Geometry:
+        await asyncio.wait([asyncio.wrap_future(self._start_signal)], timeout=delay)
+        self.start_now()
         try:
-            if not self._is_wanted:
-                raise NoLayout("it is no longer wanted")
+            if self._is_cancelled:
+                raise LayoutError("the layout was cancelled")
             dot = to_dot(spec)
-            geometry = _recent[dot] = _recent.pop(dot, {}) or await self._while_wanted(dot)
+            geometry = _cache[dot] = _cache.pop(dot, {}) or await self._run_unless_cancelled(dot)
         except Exception as error:
-            raise NoLayout(f"The graph could not be drawn: {str(error) or 'Graphviz took too long'}.") from None
-        if len(_recent) > _REMEMBERED:
-            _recent.popitem(last=False)
+            raise LayoutError(f"The graph could not be drawn: {str(error) or 'Graphviz took too long'}.") from None
+        if len(_cache) > _CACHE_SIZE:
+            _cache.popitem(last=False)
         return geometry
 
-    async def _while_wanted(self, dot: str) -> Geometry:
-        async with asyncio.timeout(_TIME_LIMIT):
-            laying_out = asyncio.create_task(_lay_out(dot))
-            while not laying_out.done():
-                if not self._is_wanted:
-                    raise NoLayout("it is no longer wanted")
-                await asyncio.wait([laying_out], timeout=0.1)
-            return laying_out.result()
+    async def _run_unless_cancelled(self, dot: str) -> Geometry:
+        async with asyncio.timeout(_TIMEOUT):
+            job = asyncio.create_task(_run_graphviz(dot))
+            while not job.done():
+                if self._is_cancelled:
+                    raise LayoutError("the layout was cancelled")
+                await asyncio.wait([job], timeout=0.1)
+            return job.result()
 
 
-async def _lay_out(dot: str) -> Geometry:
-    programs = [["dot", "-Tjson0"]] * bool(shutil.which("dot")) + [[sys.executable, "-P", "-c", _WITH_PYGRAPHVIZ]]
+async def _run_graphviz(dot: str) -> Geometry:
+    programs = [[sys.executable, "-P", "-c", _WITH_PYGRAPHVIZ]]
+    if shutil.which("dot"):
+        programs.insert(0, ["dot", "-Tjson0"])
     processes = ProcessGroup()
     with tempfile.TemporaryDirectory(prefix="tagma-graph-") as folder:
-        source, complaints = Path(folder, "graph.dot"), Path(folder, "errors")
+        source, stderr = Path(folder, "graph.dot"), Path(folder, "errors")
         source.write_text(dot, "utf-8")
         try:
             for attempt, argv in enumerate(programs):
@@ -96,11 +98,11 @@ async def _lay_out(dot: str) -> Geometry:
                         env=child_environment(),
                         stdin=str(source),
                         stdout=str(output),
-                        stderr=str(complaints),
+                        stderr=str(stderr),
                     )
                     geometry: Geometry = json.loads(output.read_bytes())
                     return geometry
         finally:
             await processes.close(sweep=False)
-        said = complaints.read_text("utf-8", "replace").strip().rpartition("\n")[2]
-        raise NoLayout(f"{said}. Installing Graphviz's `dot` program would mend this")
+        last_error = stderr.read_text("utf-8", "replace").strip().rpartition("\n")[2]
+        raise LayoutError(f"{last_error}. Installing Graphviz's `dot` program would fix this")

@@ -10,60 +10,63 @@ from ..engine.plan.dry_run import PlannedStep
 from ..spec.durations import format_duration
 from .looks import LOOKS
 from .panel import badge
-from .plain import as_shown, one_line
+from .plain import clean_text, one_line
 from .static import page
 from .values import pre, sentence, table
 
 _HEADINGS = ["Run", "Pipeline", "Status", "Started", "Duration", "Cost", "Rerun of"]
 _NO_RUNS = "No run is stored here."
 _NOTHING_RAN = "This was a dry run: nothing has run."
-_MOST_IN_HTML = 100
+_MAX_HTML_ROWS = 100
 
 
 def runs_text(runs: Sequence[Any]) -> str:
-    rows = [_HEADINGS, *map(_cells, runs)]
+    rows = [_HEADINGS, *map(_run_cells, runs)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
     return "\n".join(lines) if runs else _NO_RUNS
 
 
 def runs_html(runs: Sequence[Any]) -> str:
-    rows = [[*map(escape, _cells(run))] for run in runs[:_MOST_IN_HTML]]
+    rows = [[*map(escape, _run_cells(run))] for run in runs[:_MAX_HTML_ROWS]]
     for row, run in zip(rows, runs, strict=False):
         row[0], row[2] = f"<code>{row[0]}</code>", badge(run.status)
-    more = f'<p class="tg-muted">… and {len(runs) - len(rows):,} older.</p>' * (len(runs) > len(rows))
+    more = f'<p class="tg-muted">… and {len(runs) - len(rows):,} older.</p>' if len(runs) > len(rows) else ""
     return page(f'<div class="tg-scroll">{table(_HEADINGS, rows, "tg-runs")}</div>{more}' if runs else _NO_RUNS)
 
 
 def steps_text(steps: Sequence[PlannedStep]) -> str:
     width = max((len(step.task) for step in steps), default=0)
     indent = "\n" + " " * (width + 2)
-    lines = (
-        f"{step.task:{width}}  {as_shown(step.does).strip()}" + f"\n({step.note})" * bool(step.note) for step in steps
-    )
-    return "\n".join([*(line.replace("\n", indent) for line in lines), _NOTHING_RAN])
+    lines = []
+    for step in steps:
+        line = f"{step.task:{width}}  {clean_text(step.does).strip()}"
+        if step.note:
+            line += f"\n({step.note})"
+        lines.append(line.replace("\n", indent))
+    return "\n".join([*lines, _NOTHING_RAN])
 
 
 def steps_html(steps: Sequence[PlannedStep]) -> str:
     rows = [
         [escape(step.task), step.kind, f'{pre(step.does)}<div class="tg-muted">{sentence(step.note)}</div>']
-        for step in steps[:_MOST_IN_HTML]
+        for step in steps[:_MAX_HTML_ROWS]
     ]
-    more = f"… and {len(steps) - len(rows):,} more. " * (len(steps) > len(rows))
+    more = f"… and {len(steps) - len(rows):,} more. " if len(steps) > len(rows) else ""
     return page(f'{table(["Task", "Kind", "Would run"], rows, "tg-tasks")}<p class="tg-muted">{more}{_NOTHING_RAN}</p>')
 
 
-def inbox_text(requests: Sequence[ApprovalRequest], how: str) -> str:
+def inbox_text(requests: Sequence[ApprovalRequest], approve_command: str) -> str:
     lines = []
     for request in requests:
-        lines.append(f"{request.run_id}  {StepId(request.asked_by).short}  {as_shown(request.as_text())}")
+        lines.append(f"{request.run_id}  {StepId(request.asked_by).short}  {clean_text(request.as_text())}")
         if request.form:
             lines.append(f"  fields: {', '.join(each.name for each in request.form)}")
-    advice = f"Answer with {how}, or with `reject`. For a question, add the answer."
-    return "\n".join([*lines, advice]) if requests else "No gate is open."
+    hint = f"Answer with {approve_command}, or with `reject`. For a question, add the answer."
+    return "\n".join([*lines, hint]) if requests else "No gate is open."
 
 
-def _cells(run: Any) -> list[str]:
+def _run_cells(run: Any) -> list[str]:
     return [
         run.id,
         one_line(run.name, 40),

@@ -1,4 +1,7 @@
-"""The words and symbols for states. Every view uses these, so that no state depends on colour alone."""
+"""How each state is displayed. Every state has a symbol and a word, so that none depends on colour alone.
+
+A "look" is a key of `LOOKS`: a task or run status, or `gate` or `ready` for a task that waits for a person.
+"""
 
 from typing import NamedTuple
 
@@ -46,16 +49,19 @@ LOOKS = {
     "interrupted": Look("↯", "interrupted", "#78716c"),
     "aborted": Look("■", "aborted", "#78716c"),
 }
-_TALLIED = (*list(Status)[3:], Status.RUNNING, Status.WAITING, Status.IDLE)
+_COUNT_ORDER = (*list(Status)[3:], Status.RUNNING, Status.WAITING, Status.IDLE)
 
 
 def gated_steps(state: RunState) -> set[str]:
+    """The ids of the tasks, items and inner tasks that wait at a gate."""
     return {step for request in list(state.gates.values()) for step in (request.task_id, request.step) if step}
 
 
 def look_of(task: TaskState, state: RunState, gated: set[str]) -> str:
-    """The key of the task's look: its status, unless it waits for a person."""
-    return "gate" if task.id in gated else "ready" if task.id in state.ready else task.status.value
+    """Returns the task's status, unless it waits at a gate or for Next in step mode."""
+    if task.id in gated:
+        return "gate"
+    return "ready" if task.id in state.ready else task.status.value
 
 
 def caption(task: TaskState, look: str) -> str:
@@ -81,14 +87,16 @@ def progress_text(task: TaskState) -> str:
 
 
 def kind_of(task: Task) -> str:
-    """What sort of task it is, such as `scripted agent · approval`."""
+    """The task's kind and modifiers, such as `scripted agent · approval`."""
     config, driver = task.config, task.settings.driver
     kind = (
         ("scripted agent" if driver.type == "scripted" else driver.type)
         if task.kind == "prompt" and driver
         else task.kind
     )
-    words = [kind, *["for each"] * (config.for_each is not None)]
+    words = [kind]
+    if config.for_each is not None:
+        words.append("for each")
     if config.trigger:
         words.append("approval" if config.trigger.type == "manual" else f"on {config.trigger.type}")
     return " · ".join(words)
@@ -116,10 +124,10 @@ def run_look(state: RunState) -> str:
     return "gate" if state.status is RunStatus.RUNNING and state.gates else state.status.value
 
 
-def tally(state: RunState) -> str:
-    """Such as `3 success · 1 failed`."""
+def status_counts(state: RunState) -> str:
+    """The number of tasks in each status, such as `3 success · 1 failed`."""
     return " · ".join(
-        f"{state.counts[status]:,} {LOOKS[status].word}" for status in _TALLIED if state.counts[status] > 0
+        f"{state.counts[status]:,} {LOOKS[status].word}" for status in _COUNT_ORDER if state.counts[status] > 0
     )
 
 

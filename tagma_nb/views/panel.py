@@ -1,4 +1,4 @@
-"""All about one task, as HTML. The live view and the saved one both show this."""
+"""The details of one task as HTML, for both the live view and the static one."""
 
 from collections.abc import Container, Iterator
 from html import escape
@@ -9,7 +9,7 @@ from ..engine.model.status import Status
 from ..engine.values.rendering import describe
 from ..spec.resolved import Task
 from .looks import LOOKS, caption, usage_caption
-from .plain import as_shown, one_line
+from .plain import clean_text, one_line
 from .values import display_html, is_figure, markdown, pre, sentence, table, value_html
 
 _HEADINGS = {
@@ -23,7 +23,7 @@ _HEADINGS = {
 
 
 def badge(look: str, text: str | None = None) -> str:
-    """The inline colour is for an untrusted notebook, which drops style sheets."""
+    """The inline colour is for an untrusted notebook, which strips style sheets."""
     style = f"color:{LOOKS[look].color};white-space:nowrap"
     return f'<b class="tg-badge" data-look="{look}" style="{style}">{escape(text or str(LOOKS[look]))}</b>'
 
@@ -33,37 +33,37 @@ def state_badge(task: TaskState, look: str | None = None) -> str:
     return badge(look, caption(task, look))
 
 
-def facts(task: TaskState, definition: Task | None, limit: int, without: Container[str] = ()) -> str:
-    """What the task was asked and what it gave. `limit` bounds each piece of text."""
+def fields_html(task: TaskState, definition: Task | None, limit: int, exclude: Container[str] = ()) -> str:
+    """The task's inputs and results as labelled fields. `limit` caps each text, and `exclude` names labels to omit."""
     return "".join(
         f'<div class="tg-fact"><div class="tg-label">{label}</div>{html}</div>'
-        for label, html in _facts(task, definition, limit)
-        if label not in without
+        for label, html in _fields(task, definition, limit)
+        if label not in exclude
     )
 
 
-def output(task: TaskState, limit: int) -> dict[str, str]:
-    """The ends of its streams, by label. An agent's answer is not shown twice."""
-    streams = {"Output": as_shown(task.tail("stdout", limit)), "Errors": as_shown(task.tail("stderr", limit))}
-    if task.update.normalized_output and streams["Output"].strip() == as_shown(task.update.normalized_output).strip():
+def output_tails(task: TaskState, limit: int) -> dict[str, str]:
+    """The tails of stdout and stderr, by label. Stdout is omitted if it only repeats an agent's answer."""
+    streams = {"Output": clean_text(task.tail("stdout", limit)), "Errors": clean_text(task.tail("stderr", limit))}
+    if task.update.normalized_output and streams["Output"].strip() == clean_text(task.update.normalized_output).strip():
         del streams["Output"]
     return {label: text for label, text in streams.items() if text.strip()}
 
 
 def output_html(task: TaskState, limit: int) -> str:
-    streams = output(task, limit).items()
+    streams = output_tails(task, limit).items()
     return "".join(
         f'<div class="tg-fact"><div class="tg-label">{label}</div>{pre(text)}</div>' for label, text in streams
     )
 
 
-def has_object(task: TaskState) -> bool:
-    """Whether it has a value that is more than its output."""
+def has_object_value(task: TaskState) -> bool:
+    """Whether the task's value is a Python object in this process, and not just its stdout."""
     held = task.result.held if task.result and task.status is Status.SUCCESS else None
     return held is not None and held is not IN_STDOUT and held is not NOT_HELD and not task.is_remote
 
 
-def _facts(task: TaskState, definition: Task | None, limit: int) -> Iterator[tuple[str, str]]:
+def _fields(task: TaskState, definition: Task | None, limit: int) -> Iterator[tuple[str, str]]:
     update, result, mask = task.update, task.result, task.mask
     if update.reason:
         yield (
@@ -72,11 +72,11 @@ def _facts(task: TaskState, definition: Task | None, limit: int) -> Iterator[tup
         )
     if update.note:
         yield "Reuse", f'<div class="tg-text">{sentence(update.note)}</div>'
-    asked = update.detail or mask((result and result.detail) or (definition.text if definition else ""))
-    if asked:
+    source = update.detail or mask((result and result.detail) or (definition.text if definition else ""))
+    if source:
         yield (
             _HEADINGS[definition.kind] if definition else "Ran",
-            pre(asked if len(asked) <= limit else f"{asked[:limit]} …"),
+            pre(source if len(source) <= limit else f"{source[:limit]} …"),
         )
     if inputs := update.inputs or (result and result.inputs):
         yield (
@@ -89,7 +89,7 @@ def _facts(task: TaskState, definition: Task | None, limit: int) -> Iterator[tup
     if update.normalized_output:
         is_scripted = update.resolved_driver == "scripted"
         yield "Answer (scripted)" if is_scripted else "Answer", markdown(update.normalized_output[: 2 * limit])
-    elif has_object(task) and not _is_shown_elsewhere(task):
+    elif has_object_value(task) and not _is_shown_elsewhere(task):
         yield "Value", value_html(task.value, mask)
     elif task.is_remote and result:
         yield "Value", escape(describe(result.held))
@@ -100,6 +100,6 @@ def _facts(task: TaskState, definition: Task | None, limit: int) -> Iterator[tup
 
 
 def _is_shown_elsewhere(task: TaskState) -> bool:
-    """The value is just its outputs, or a figure, and its open figures are among what it showed."""
+    """Whether another field already shows the value: a dict under Outputs, or a figure among the displays."""
     value = task.value
     return value.keys() == task.outputs.keys() if isinstance(value, dict) else bool(task.displays) and is_figure(value)

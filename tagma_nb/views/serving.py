@@ -9,7 +9,7 @@ from .base import Widget
 from .resources import widget_script
 from .values import sentence
 
-_MOST_LINES = 30
+_MAX_LINES = 30
 
 
 class ServerWidget(Widget):
@@ -26,5 +26,5 @@ class ServerWidget(Widget):
 
     def _refresh(self, _line: str = "") -> None:
         server = self._server
-        lines = list(map(sentence, list(server.log)[-_MOST_LINES:]))
+        lines = list(map(sentence, list(server.log)[-_MAX_LINES:]))
         self.frame = {"name": server.pipeline.name, "lines": lines, "stopped": server.has_stopped.is_set()}

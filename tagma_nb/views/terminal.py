@@ -1,4 +1,4 @@
-"""A run's progress in a terminal: a line as each task ends and, on a screen, a live list of those at work."""
+"""A run's progress in a terminal: a line for each finished task and, on a TTY, a live list of the running ones."""
 
 import contextlib
 from collections.abc import Iterator
@@ -11,20 +11,20 @@ from ..engine.model.status import FAILURES, UNFINISHED, Status
 from ..engine.model.step_id import StepId
 from ..spec.durations import format_duration
 from ..store.streams import tail_lines
-from .looks import LOOKS, elapsed, tally, usage_caption
-from .plain import as_shown, one_line
+from .looks import LOOKS, elapsed, status_counts, usage_caption
+from .plain import clean_text, one_line
 
 if TYPE_CHECKING:
     from rich.text import Text
 
-_MOST_LISTED = 8
+_MAX_LISTED = 8
 
 
 class TerminalView:
     def __init__(self, state: RunState, file: IO[str]) -> None:
         self._state, self._file = state, file
         self._running: dict[str, None] = {}
-        self._held_back: list[tuple[str, str]] | None = None
+        self._buffered: list[tuple[str, str]] | None = None
         self._live = None
         if file.isatty():
             from rich.console import Console
@@ -33,7 +33,7 @@ class TerminalView:
             console = Console(file=file, force_jupyter=False, highlight=False)
             self._live = Live(
                 console=console,
-                get_renderable=self._at_work,
+                get_renderable=self._render_running,
                 refresh_per_second=8,
                 transient=True,
                 redirect_stdout=False,
@@ -43,9 +43,9 @@ class TerminalView:
 
     def note(self, event: Event) -> None:
         if type(event) is TaskUpdate:
-            self._note_update(event, event)
+            self._print_update(event, event)
         elif type(event) is TaskRetry and not event.failed.reused:
-            self._note_update(event.failed, event)
+            self._print_update(event.failed, event)
         elif type(event) is RunStart:
             for note in event.notes:
                 self._print(note, "")
@@ -57,62 +57,62 @@ class TerminalView:
         if self._live:
             self._live.stop()
         state = self._state
-        figures = filter(None, [tally(state), format_duration(elapsed(state)), usage_caption(state.usage)])
-        self._print(f"{LOOKS[state.status]}: {' · '.join(figures)}", LOOKS[state.status].color)
+        stats = filter(None, [status_counts(state), format_duration(elapsed(state)), usage_caption(state.usage)])
+        self._print(f"{LOOKS[state.status]}: {' · '.join(stats)}", LOOKS[state.status].color)
 
     @contextlib.contextmanager
     def out_of_the_way(self) -> Iterator[None]:
-        """While a question is on the screen, nothing is drawn over it."""
-        self._held_back = []
+        """Pauses the live list and buffers output, so that nothing is drawn over a prompt."""
+        self._buffered = []
         if self._live:
             self._live.stop()
         try:
             yield
         finally:
-            held_back, self._held_back = self._held_back, None
-            for text, color in held_back:
+            buffered, self._buffered = self._buffered, None
+            for text, color in buffered:
                 self._print(text, color)
             if self._live and not self._state.finished_at:
                 self._live.start()
 
-    def _note_update(self, update: TaskUpdate, event: Event) -> None:
+    def _print_update(self, update: TaskUpdate, event: Event) -> None:
         if update.status in UNFINISHED:
             self._running[update.task_id] = None
             return
         self._running.pop(update.task_id, None)
         if StepId(update.task_id).item is not None and update.status is Status.SUCCESS:
-            return  # A list may have a hundred thousand items.
+            return  # A line for each item would flood the terminal.
         look = LOOKS[update.status]
         self._print(f"{look.symbol} {StepId(update.task_id).short}  {one_line(describe_event(event), 500)}", look.color)
         if update.reused:
             return
-        said = update.normalized_output or update.stdout
-        said = (
-            tail_lines(as_shown(f"{said}\n{update.stderr}"), 15)
+        output = update.normalized_output or update.stdout
+        output = (
+            tail_lines(clean_text(f"{output}\n{update.stderr}"), 15)
             if update.status in FAILURES
-            else tail_lines(as_shown(said), 5)
+            else tail_lines(clean_text(output), 5)
         )
-        if said:
-            self._print("\n".join(f"    {line[:200]}" for line in said.split("\n")), "")
+        if output:
+            self._print("\n".join(f"    {line[:200]}" for line in output.split("\n")), "")
 
     def _print(self, text: str, color: str) -> None:
-        if self._held_back is not None:
-            self._held_back.append((text, color))
+        if self._buffered is not None:
+            self._buffered.append((text, color))
         elif self._live:
             self._live.console.print(text, style=color or "dim", markup=False, emoji=False, soft_wrap=True)
         else:
-            with contextlib.suppress(BrokenPipeError):  # The reader has seen enough; the run goes on.
+            with contextlib.suppress(BrokenPipeError):  # A closed pipe, as with `| head`, must not stop the run.
                 print(text, file=self._file, flush=True)
 
-    def _at_work(self) -> "Text":
+    def _render_running(self) -> "Text":
         from rich.text import Text
 
         text = Text(no_wrap=True, overflow="ellipsis")
-        for task in filter(None, map(self._state.steps.get, list(self._running)[:_MOST_LISTED])):
-            so_far = (now() - (task.started_at or now())).total_seconds()
-            text.append(f"{LOOKS['running'].symbol} {StepId(task.id).short}  {so_far:.0f} s  ", LOOKS["running"].color)
+        for task in filter(None, map(self._state.steps.get, list(self._running)[:_MAX_LISTED])):
+            seconds = (now() - (task.started_at or now())).total_seconds()
+            text.append(f"{LOOKS['running'].symbol} {StepId(task.id).short}  {seconds:.0f} s  ", LOOKS["running"].color)
             text.append(
-                one_line(tail_lines(as_shown(task.tail("stdout", 1000) or task.tail("stderr", 1000)), 1), 200) + "\n",
+                one_line(tail_lines(clean_text(task.tail("stdout", 1000) or task.tail("stderr", 1000)), 1), 200) + "\n",
                 "dim",
             )
-        return text.append(f"{tally(self._state)} · {elapsed(self._state):.0f} s", "dim")
+        return text.append(f"{status_counts(self._state)} · {elapsed(self._state):.0f} s", "dim")

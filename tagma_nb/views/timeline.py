@@ -1,5 +1,6 @@
-"""A run against time: what ran when, what waited for a person, and which path decided its length."""
+"""A Gantt chart of a run: when each task ran, the waits at gates, and the critical path."""
 
+import math
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
@@ -16,16 +17,19 @@ from .looks import LOOKS, elapsed
 from .plain import one_line
 from .resources import stylesheet
 
-_MOST_ROWS = 40
-_MOST_BARS = 60
-_MOST_LANES = 6
-_ROW, _AXIS, _LABELS, _WIDTH = 26, 22, 150, 860
+_MAX_ROWS = 40
+_MAX_BARS = 60
+_MAX_LANES = 6
+_ROW_HEIGHT = 26
+_AXIS_HEIGHT = 22
+_LABEL_WIDTH = 150
+_WIDTH = 860
 
 
 class Span(NamedTuple):
     task_id: str
     status: str
-    """Or `gate`, for a wait for a person."""
+    """A task status, or `gate` for time spent waiting for a person."""
     start: float
     """In seconds from the run's start."""
     end: float
@@ -37,43 +41,53 @@ class Timeline:
         self._clock = state.clock
         self.length = max(elapsed(state), 0.001)
         self.spans = sorted(self._spans(), key=lambda span: span.start)
-        """Every lap and attempt that ran, and every wait at a gate. What was reused is not here."""
+        """Every lap and attempt that ran, and every wait at a gate. Reused results are excluded."""
 
     @property
     def critical_path(self) -> list[str]:
-        """The tasks of the chain that ended last, each of which waited for the one before it."""
-        return list(dict.fromkeys(span.task_id for span in self._critical))
+        """The ids of the chain of tasks that finished last. Each waited for the one before it."""
+        return list(dict.fromkeys(span.task_id for span in self._critical_spans))
 
     def svg(self) -> str:
-        """As wide as its place on the page. Its labels hang out to the left."""
+        """Fills its container's width. The task labels overflow to the left."""
+        content, height = self._draw()
+        return _svg(content, 'width="100%"', height)
+
+    def standalone_svg(self) -> str:
+        content, height = self._draw()
+        chart = _svg(content, f'x="{_LABEL_WIDTH}" y="8" width="{_WIDTH - _LABEL_WIDTH - 24}"', height)
+        css = stylesheet("looks.css", "graph.css")
+        background = '<rect width="100%" height="100%" rx="8" fill="#fff"/>'
+        size = f'viewBox="0 0 {_WIDTH} {height + 8}" width="{_WIDTH}" height="{height + 8}"'
+        return f'<svg xmlns="http://www.w3.org/2000/svg" {size}><style>{css}</style>{background}{chart}</svg>'
+
+    def _draw(self) -> tuple[str, int]:
+        """Returns the chart's elements and its height."""
         by_task = defaultdict(list)
         for span in self.spans:
             by_task[span.task_id].append(span)
-        critical = set(self._critical)
-        longest = sorted(
-            by_task, key=lambda task: -sum((each.end - each.start) * (1 + (each in critical)) for each in by_task[task])
-        )
-        chosen = set(longest[:_MOST_ROWS])
-        shown = [task for task in by_task if task in chosen]
-        height = _AXIS + _ROW * len(shown)
-        rows = (self._row(task, by_task[task], critical, _AXIS + _ROW * row) for row, task in enumerate(shown))
-        more = f"{len(by_task) - len(shown):,} shorter tasks are not shown" * (len(by_task) > len(shown))
-        content = "".join([*self._axis(height), *rows, _key(height + 20, more)])
-        size = f'width="100%" height="{height + (46 if more else 28)}"'
-        return f'<svg class="tg-graph tg-timeline" role="img" aria-label="Timeline" {size}>{content}</svg>'
+        critical = set(self._critical_spans)
 
-    def standalone_svg(self) -> str:
-        inner = self.svg()
-        height = int(inner.partition('height="')[2].partition('"')[0]) + 8
-        inner = inner.replace('width="100%"', f'x="{_LABELS}" y="8" width="{_WIDTH - _LABELS - 24}"', 1)
-        css = stylesheet("looks.css", "graph.css")
-        paper = f'<style>{css}</style><rect width="100%" height="100%" rx="8" fill="#fff"/>'
-        size = f'viewBox="0 0 {_WIDTH} {height}" width="{_WIDTH}" height="{height}"'
-        return f'<svg xmlns="http://www.w3.org/2000/svg" {size}>{paper}{inner}</svg>'
+        def weight(task_id: str) -> float:
+            """Time on the critical path counts double in choosing which tasks to show."""
+            return sum((span.end - span.start) * (2 if span in critical else 1) for span in by_task[task_id])
+
+        chosen = set(sorted(by_task, key=weight, reverse=True)[:_MAX_ROWS])
+        shown = [task for task in by_task if task in chosen]
+        height = _AXIS_HEIGHT + _ROW_HEIGHT * len(shown)
+        rows = (
+            self._row(task, by_task[task], critical, _AXIS_HEIGHT + _ROW_HEIGHT * row) for row, task in enumerate(shown)
+        )
+        hidden_count = len(by_task) - len(shown)
+        footnote = f"{hidden_count:,} shorter tasks are not shown" if hidden_count else ""
+        content = "".join([*self._axis(height), *rows, _legend(height + 20, footnote)])
+        return content, height + (46 if footnote else 28)
 
     def __repr__(self) -> str:
         path = self.critical_path
-        names = [*(StepId(each).short for each in path[:12]), *["…"] * (len(path) > 12)]
+        names = [StepId(each).short for each in path[:12]]
+        if len(path) > 12:
+            names.append("…")
         return f"{format_duration(self.length)}; critical path: {' → '.join(names) or 'none'}"
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
@@ -90,39 +104,44 @@ class Timeline:
                     yield span
         still_open = ((each.task_id, each.created_at, self._clock) for each in list(self._state.gates.values()))
         for task_id, opened, closed in [*self._state.waits, *still_open]:
-            yield Span(task_id, "gate", self._at(opened), self._at(closed))
+            yield Span(task_id, "gate", self._offset(opened), self._offset(closed))
 
     def _span_of(self, task: TaskState) -> Span | None:
         update = task.update
         if update.started_at is None or self._state.started_at is None or update.started_at < self._state.started_at:
             return None
         return Span(
-            task.id, update.status.value, self._at(update.started_at), self._at(update.finished_at or self._clock)
+            task.id,
+            update.status.value,
+            self._offset(update.started_at),
+            self._offset(update.finished_at or self._clock),
         )
 
-    def _at(self, moment: datetime) -> float:
+    def _offset(self, moment: datetime) -> float:
         return min((moment - (self._state.started_at or moment)).total_seconds(), self.length)
 
     @cached_property
-    def _critical(self) -> list[Span]:
+    def _critical_spans(self) -> list[Span]:
         spec, by_task = self._spec, defaultdict(list)
         for span in sorted(self.spans, key=lambda span: (span.end, span.start)):
             by_task[spec.references.index[span.task_id]].append(span)
-        senders = defaultdict(list)
+        back_edge_sources = defaultdict(list)
         for task in spec.tasks if spec.loops else ():
-            for head, _ in task.back_edges:
-                senders[head].append(task.index)
+            for target, _ in task.back_edges:
+                back_edge_sources[target].append(task.index)
         path = [max(self.spans, key=lambda span: span.end)] if self.spans else []
-        for span in path:
+        for span in path:  # Walks backwards: the loop appends each span's predecessor.
             index = spec.references.index[span.task_id]
-            before = (by_task[each] for each in (index, *spec.tasks[index].dependencies, *senders[index]))
+            candidates = (by_task[each] for each in (index, *spec.tasks[index].dependencies, *back_edge_sources[index]))
             latest = (
-                spans[at - 1] for spans in before if (at := bisect_right(spans, span.start, key=lambda each: each.end))
+                spans[at - 1]
+                for spans in candidates
+                if (at := bisect_right(spans, span.start, key=lambda each: each.end))
             )
-            if waited_for := max(
+            if predecessor := max(
                 (each for each in latest if each.start < span.start), key=lambda each: each.end, default=None
             ):
-                path.append(waited_for)
+                path.append(predecessor)
         return path[::-1]
 
     def _axis(self, height: int) -> Iterator[str]:
@@ -130,62 +149,75 @@ class Timeline:
         step = next((each for each in steps if self.length / each < 6), self.length / 4)
         for count in range(int(self.length / step) + 1):
             x = f"{100 * count * step / self.length:.2f}%"
-            yield f'<line x1="{x}" x2="{x}" y1="{_AXIS - 4}" y2="{height}"/>'
+            yield f'<line x1="{x}" x2="{x}" y1="{_AXIS_HEIGHT - 4}" y2="{height}"/>'
             yield f'<text class="tg-tick" x="{x}" y="12">{format_duration(count * step) if count else 0}</text>'
 
     def _row(self, task_id: str, spans: list[Span], critical: set[Span], top: int) -> str:
         task = self._spec.find(task_id)
         is_critical = not critical.isdisjoint(spans)
         name = escape(one_line(self._state.mask(task.label if task.config.name else self._spec.ref_of(task)), 17))
-        label = f'<text class="tg-task{" tg-critical" * is_critical}" x="-10" y="{top + 17}">{name}</text>'
+        classes = "tg-task tg-critical" if is_critical else "tg-task"
+        label = f'<text class="{classes}" x="-10" y="{top + 17}">{name}</text>'
         waits = [each for each in spans if each.status == "gate"]
         work = [each for each in spans if each.status != "gate"]
         bars = [
             self._bar(span, top + 4, 18, is_critical=span in critical) for span in [*_merged(work), *_merged(waits)]
         ]
-        return f'<g data-task="{task.index}">{label}{"".join(bars)}{"".join(self._parts(task_id, top))}</g>'
+        return f'<g data-task="{task.index}">{label}{"".join(bars)}{"".join(self._part_bars(task_id, top))}</g>'
 
-    def _parts(self, task_id: str, top: int) -> Iterator[str]:
-        """A few items or inner tasks are drawn inside their task's bar, so that their overlap shows."""
+    def _part_bars(self, task_id: str, top: int) -> Iterator[str]:
+        """Draws items or inner tasks in lanes inside their task's bar, to show their overlap."""
         parts = self._state.tasks[task_id].parts or {}
-        spans = list(filter(None, map(self._span_of, parts.values()))) if len(parts) <= _MOST_BARS else []
+        spans = list(filter(None, map(self._span_of, parts.values()))) if len(parts) <= _MAX_BARS else []
         lanes: list[list[Span]] = []
         for span in sorted(spans, key=lambda span: span.start):
             free = next((lane for lane in lanes if lane[-1].end <= span.start), None)
-            free.append(span) if free else lanes.append([span])
-        for row, lane in enumerate(lanes[:_MOST_LANES]):
-            thickness = 14 / min(len(lanes), _MOST_LANES)
-            yield from (
-                self._bar(span, top + 6 + row * thickness, thickness - 0.8, css_class="tg-part") for span in lane
-            )
+            if free:
+                free.append(span)
+            else:
+                lanes.append([span])
+        for row, lane in enumerate(lanes[:_MAX_LANES]):
+            thickness = 14 / min(len(lanes), _MAX_LANES)
+            yield from (self._bar(span, top + 6 + row * thickness, thickness - 0.8, is_part=True) for span in lane)
 
-    def _bar(self, span: Span, top: float, height: float, *, is_critical: bool = False, css_class: str = "") -> str:
+    def _bar(self, span: Span, top: float, height: float, *, is_critical: bool = False, is_part: bool = False) -> str:
         left, width = 100 * span.start / self.length, max(100 * (span.end - span.start) / self.length, 0.4)
         word = "waited for a person" if span.status == "gate" else LOOKS[span.status].word
         title = escape(f"{StepId(span.task_id).short}: {word}, {format_duration(span.end - span.start)}")
-        place = f'x="{left:.2f}%" width="{width:.2f}%" y="{top:.1f}" height="{height:.1f}"'
-        look = f'class="tg-bar {"tg-critical" * is_critical}{css_class}" data-look="{span.status}"'
-        bar = f'<rect {look} {place} rx="2"><title>{title}</title></rect>'
-        if css_class or width < 4 or (self._state.tasks[span.task_id].parts and span.status != "gate"):
+        geometry = f'x="{left:.2f}%" width="{width:.2f}%" y="{top:.1f}" height="{height:.1f}"'
+        classes = "tg-bar"
+        if is_critical:
+            classes += " tg-critical"
+        if is_part:
+            classes += " tg-part"
+        bar = f'<rect class="{classes}" data-look="{span.status}" {geometry} rx="2"><title>{title}</title></rect>'
+        if is_part or width < 4 or (self._state.tasks[span.task_id].parts and span.status != "gate"):
             return bar
-        said = LOOKS[span.status].symbol + f" {format_duration(span.end - span.start)}" * (width > 16)
-        return f'{bar}<text class="tg-inside" x="{left:.2f}%" dx="4" y="{top + 13:.1f}">{said}</text>'
+        label = LOOKS[span.status].symbol
+        if width > 16:
+            label += f" {format_duration(span.end - span.start)}"
+        return f'{bar}<text class="tg-inside" x="{left:.2f}%" dx="4" y="{top + 13:.1f}">{label}</text>'
 
 
 def _merged(spans: list[Span]) -> list[Span]:
-    """Thousands of laps would be thinner than a pixel, so neighbours become one."""
-    size = -(-len(spans) // _MOST_BARS)
+    """Merges neighbouring spans, since thousands of laps would each be thinner than a pixel."""
+    size = math.ceil(len(spans) / _MAX_BARS)
     if size <= 1:
         return spans
     groups = (spans[at : at + size] for at in range(0, len(spans), size))
     return [group[-1]._replace(start=group[0].start) for group in groups]
 
 
-def _key(y: int, more: str) -> str:
+def _svg(content: str, placement: str, height: int) -> str:
+    attributes = f'class="tg-graph tg-timeline" role="img" aria-label="Timeline" {placement} height="{height}"'
+    return f"<svg {attributes}>{content}</svg>"
+
+
+def _legend(y: int, footnote: str) -> str:
     swatch = f'y="{y - 10}" width="18" height="12" rx="2"'
     return (
         f'<rect class="tg-bar tg-critical" data-look="success" x="-110" {swatch}/>'
         f'<text x="-86" y="{y}">critical path</text>'
         f'<rect class="tg-bar" data-look="gate" x="14" {swatch}/><text x="38" y="{y}">◆ waiting for a person</text>'
-        f'<text x="-110" y="{y + 18}">{more}</text>'
+        f'<text x="-110" y="{y + 18}">{footnote}</text>'
     )

@@ -1,4 +1,4 @@
-"""Values, answers and displays as HTML. Whatever a task gave stays text in it."""
+"""Values, answers and displays as HTML. Text from a task is escaped."""
 
 import pprint
 from collections.abc import Iterable, Mapping
@@ -10,46 +10,47 @@ from typing import TYPE_CHECKING, Any
 from ..engine.values.rendering import describe, is_table, shorten
 from ..process.figures import figure_bundle
 from ..store.masking import Masker
-from .plain import as_shown, one_line
+from .plain import clean_text, one_line
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
-_ROWS, _COLUMNS = 8, 12
-_LONGEST_TEXT = 4000
-_LARGEST_DISPLAY = 400_000
+_MAX_ROWS, _MAX_COLUMNS = 8, 12
+_MAX_TEXT_LENGTH = 4000
+_MAX_DISPLAY_LENGTH = 400_000
 
 
 def pre(text: str, css_class: str = "") -> str:
-    return f'<pre class="{css_class}">{escape(as_shown(text).rstrip())}</pre>'
+    return f'<pre class="{css_class}">{escape(clean_text(text).rstrip())}</pre>'
 
 
 def table(headings: Iterable[str], rows: Iterable[Iterable[str]], css_class: str = "tg-grid") -> str:
-    """The cells are HTML already."""
+    """The headings and cells must already be HTML."""
     head = "".join(f'<th style="text-align:left">{heading}</th>' for heading in headings)
     body = "".join(
         "<tr>" + "".join(f'<td style="text-align:left">{cell}</td>' for cell in row) + "</tr>" for row in rows
     )
-    return f'<table class="{css_class}">{f"<thead><tr>{head}</tr></thead>" * bool(head)}<tbody>{body}</tbody></table>'
+    thead = f"<thead><tr>{head}</tr></thead>" if head else ""
+    return f'<table class="{css_class}">{thead}<tbody>{body}</tbody></table>'
 
 
 def sentence(text: str) -> str:
-    """One of our messages, with its `names` set as code."""
-    pieces = escape(as_shown(text)).split("`")
+    """Renders one of our messages as HTML, with `backticks` as code."""
+    pieces = escape(clean_text(text)).split("`")
     if len(pieces) % 2 == 0:
         return "`".join(pieces)
     return "".join(f"<code>{piece}</code>" if index % 2 else piece for index, piece in enumerate(pieces))
 
 
 def markdown(text: str) -> str:
-    return f'<div class="tg-answer">{_markdown().render(as_shown(text))}</div>'
+    return f'<div class="tg-answer">{_markdown().render(clean_text(text))}</div>'
 
 
 @cache
 def _markdown() -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
-    # An image would be fetched as soon as it was shown, and its address could carry anything that the agent had read.
+    # Images are off: the browser fetches them at once, so a URL could leak anything that the agent had read.
     return MarkdownIt("commonmark", {"html": False, "breaks": True}).enable("table").disable("image")
 
 
@@ -59,7 +60,9 @@ def value_html(value: Any, mask: Masker) -> str:
             return _table_html(value, mask)
         if is_figure(value):
             return display_html(figure_bundle(value.figure))
-        return pre(shorten(mask(value[: 2 * _LONGEST_TEXT] if isinstance(value, str) else _repr(value)), _LONGEST_TEXT))
+        return pre(
+            shorten(mask(value[: 2 * _MAX_TEXT_LENGTH] if isinstance(value, str) else _repr(value)), _MAX_TEXT_LENGTH)
+        )
     except Exception:  # It is the user's object, and may raise anything.
         return pre(type(value).__name__)
 
@@ -71,13 +74,13 @@ def is_figure(value: object) -> bool:
 
 def display_html(bundle: Mapping[str, Any]) -> str:
     for kind in ("image/png", "image/jpeg"):
-        if isinstance(encoded := bundle.get(kind), str) and len(encoded) < _LARGEST_DISPLAY:
+        if isinstance(encoded := bundle.get(kind), str) and len(encoded) < _MAX_DISPLAY_LENGTH:
             return f'<img alt="A figure" style="max-width:100%" src="data:{kind};base64,{escape(encoded.strip())}">'
-    if isinstance(html := bundle.get("text/html"), str) and len(html) < _LARGEST_DISPLAY:
+    if isinstance(html := bundle.get("text/html"), str) and len(html) < _MAX_DISPLAY_LENGTH:
         return f'<div class="jp-RenderedHTMLCommon">{html}</div>'  # The user's own code asked for HTML.
     if isinstance(text := bundle.get("text/markdown"), str):
-        return markdown(shorten(text, _LONGEST_TEXT))
-    return pre(shorten(str(bundle.get("text/plain", "")), _LONGEST_TEXT))
+        return markdown(shorten(text, _MAX_TEXT_LENGTH))
+    return pre(shorten(str(bundle.get("text/plain", "")), _MAX_TEXT_LENGTH))
 
 
 def _repr(value: Any) -> str:
@@ -91,11 +94,11 @@ def _table_html(value: Any, mask: Masker) -> str:
     def cell(content: object) -> str:
         return escape(one_line(mask(f"{content:.6g}" if isinstance(content, float) else str(content)), 60))
 
-    head = value.head(_ROWS)
+    head = value.head(_MAX_ROWS)
     head = head.to_frame() if len(head.shape) == 1 else head
     if hasattr(head, "itertuples"):
         columns, rows = [head.index.name or "", *head.columns], head.itertuples(name=None)
     else:
         columns, rows = head.columns, head.rows()
-    grid = table(map(cell, columns[:_COLUMNS]), (map(cell, row[:_COLUMNS]) for row in rows))
+    grid = table(map(cell, columns[:_MAX_COLUMNS]), (map(cell, row[:_MAX_COLUMNS]) for row in rows))
     return f'<div class="tg-scroll">{grid}</div><div class="tg-muted">{escape(describe(value))}</div>'

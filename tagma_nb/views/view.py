@@ -1,6 +1,6 @@
-"""The widget that shows a run's state. Those for a live run and for a replay feed it.
+"""The base class of the widgets for a live run and for a replay.
 
-The browser only ever sends custom messages, since traits that it sets jam while a cell is running.
+The browser sends only custom messages, because its trait updates stall while a cell is running.
 """
 
 import time
@@ -24,37 +24,38 @@ class View(Widget):
     outline = traitlets.Dict().tag(sync=True)
     graph = traitlets.Dict().tag(sync=True)
     snapshot = traitlets.Dict().tag(sync=True)
-    """The whole state. A view starts from this, since it misses the messages sent before it was drawn."""
+    """The whole state. A browser view starts from this, since it misses updates sent before it was rendered."""
 
     def __init__(self, spec: Spec, state: RunState, graph_layout: Layout, **outline: object) -> None:
         self._spec, self._state, self._graph_layout = spec, state, graph_layout
         self.is_seen = False
-        self.pages: set[object] = set()
-        """The page loads that have shown it."""
+        """Whether a browser has rendered the widget."""
+        self._page_loads: set[object] = set()
+        """An id for each page load that has rendered the widget."""
         self._needs_snapshot = False
         self._selection: frames.Selection | None = None
         self._wants_timeline = False
         self._panel = frames.Panel(spec)
         self._last_sent: dict[str, Any] = {}
-        self._faults: dict[str, str] = {}
+        self._answer_errors: dict[str, str] = {}
         initial_tab = "Graph" if len(spec.tasks) <= MOST_DRAWN else "Table"
         super().__init__(
             outline=frames.outline(spec, state) | {"initial_tab": initial_tab, **outline},
-            graph=self._drawn(),
-            snapshot=self._whole(),
+            graph=self._graph_image(),
+            snapshot=self._take_snapshot(),
         )
         self.on_msg(lambda _widget, message, _buffers: self._receive(message))
 
     def _receive(self, message: Mapping[str, Any]) -> None:
         raise NotImplementedError
 
-    def _look_at(self, message: Mapping[str, Any]) -> None:
-        """Act on a message that changes only what is shown."""
+    def _handle_view_message(self, message: Mapping[str, Any]) -> None:
+        """Handles the messages that change what is shown, and not the run."""
         match message:
             case {"do": "hello"}:
                 self.is_seen = self._needs_snapshot = True
                 self._wants_timeline = False
-                self.pages.add(message.get("page"))
+                self._page_loads.add(message.get("page"))
             case {"do": "select", "task": None}:
                 self._selection = None
             case {"do": "select", "task": task, "path": path, "page": page, "whole_log": whole_log}:
@@ -63,30 +64,31 @@ class View(Widget):
             case {"do": "show_tab", "tab": tab}:
                 self._wants_timeline = tab == "Timeline"
                 if tab == "Graph":
-                    self._graph_layout.hurry()
+                    self._graph_layout.start_now()
 
     def _push(self, changed: Collection[int]) -> None:
+        """Sends the rows of the `changed` tasks and every section that differs, or a snapshot if one is needed."""
         if self.comm is None:
             return
         if self._needs_snapshot or not self.is_seen or (not self.graph and self._graph_layout.result.done()):
             with self.hold_sync():
-                self.graph = self.graph or self._drawn()
-                self.snapshot = self._whole()
+                self.graph = self.graph or self._graph_image()
+                self.snapshot = self._take_snapshot()
             self._needs_snapshot = False
             self._last_sent = {}
             return
-        parts = self._parts()
-        news = {key: part for key, part in parts.items() if part != self._last_sent.get(key)}
-        self._last_sent = parts
+        sections = self._sections()
+        update = {key: section for key, section in sections.items() if section != self._last_sent.get(key)}
+        self._last_sent = sections
         if changed:
-            news["rows"] = frames.rows(self._spec, self._state, changed)
-        if news:
-            self.send(news | {"elapsed": elapsed(self._state)})
+            update["rows"] = frames.rows(self._spec, self._state, changed)
+        if update:
+            self.send(update | {"elapsed": elapsed(self._state)})
 
-    def _parts(self) -> dict[str, Any]:
+    def _sections(self) -> dict[str, Any]:
         return {
             "head": frames.head(self._spec, self._state),
-            "cards": frames.cards(self._state, self._faults),
+            "cards": frames.cards(self._state, self._answer_errors),
             "panel": self._selection and self._panel.frame(self._state, self._selection),
             "timeline": self._timeline() if self._wants_timeline else None,
         }
@@ -94,11 +96,11 @@ class View(Widget):
     def _timeline(self) -> str:
         return Timeline(self._spec, self._state).svg()
 
-    def _whole(self) -> dict[str, Any]:
+    def _take_snapshot(self) -> dict[str, Any]:
         rows = frames.rows(self._spec, self._state, range(len(self._spec.tasks)))
-        return self._parts() | {"rows": rows, "elapsed": elapsed(self._state), "taken_at": time.time()}
+        return self._sections() | {"rows": rows, "elapsed": elapsed(self._state), "taken_at": time.time()}
 
-    def _drawn(self) -> dict[str, str]:
+    def _graph_image(self) -> dict[str, str]:
         result = self._graph_layout.result
         if not result.done():
             return {}

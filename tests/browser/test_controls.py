@@ -23,7 +23,7 @@ def test_the_graph_the_table_the_timeline_and_the_panel(lab):
         page = notebook.page
         notebook.run_all()
         expect(notebook.node("bottom")).to_contain_text("needs you")
-        graph, lit, panel = (
+        graph, highlighted, panel = (
             page.locator(".tg-canvas svg"),
             page.locator(".tg-node.tg-highlighted .tg-name"),
             page.locator(".tg-panel"),
@@ -46,10 +46,10 @@ def test_the_graph_the_table_the_timeline_and_the_panel(lab):
         assert box() == pytest.approx(fitted)
 
         notebook.node("left").hover()
-        assert sorted(lit.all_text_contents()) == ["bottom", "left", "top"]
+        assert sorted(highlighted.all_text_contents()) == ["bottom", "left", "top"]
         page.get_by_label("Find a task").hover()
         page.get_by_label("Find a task").fill("rig")
-        expect(lit).to_have_text(["right"])
+        expect(highlighted).to_have_text(["right"])
         page.keyboard.press("Enter")
         expect(panel.locator("table")).to_contain_text("3750")
         expect(panel).to_contain_text("bytes cut")
@@ -86,13 +86,13 @@ def test_stepping_and_the_replay(lab):
         expect(ready).to_have_text(["left", "right", "apart"])
         notebook.button("Run the rest").click()
         expect(notebook.output(4).locator("img")).to_be_visible()
-        said = page.locator(".tg-event")
-        expect(said).to_contain_text("the run ends: success")
+        position = page.locator(".tg-event")
+        expect(position).to_contain_text("the run ends: success")
         page.get_by_label("Event", exact=True).fill("0")
         expect(notebook.node("top")).to_contain_text("not started")
         for _ in range(4):
             notebook.button("Later event").click()
-        expect(said).to_contain_text("Event 4 of")
+        expect(position).to_contain_text("Event 4 of")
         expect(notebook.node("top")).to_contain_text("running")
         notebook.button("Earlier event").click()
         expect(notebook.node("top")).to_contain_text("ready")

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tagma_nb.views import layout
-from tagma_nb.views.plain import as_shown
+from tagma_nb.views.plain import clean_text
 from tagma_nb.views.values import markdown
 
 NAMES = ["db:load", "node", 'a"b', "<b>bold</b>", "数据", "back\\N\\", "a]] --> b", "\x1b[31mred"]
@@ -38,7 +38,7 @@ def test_names_and_output_stay_text_in_the_saved_view(run):
     assert not tags(run(ODD)._repr_mimebundle_()["text/html"]) & {"u", "i"}
 
 
-def test_mermaid_escapes_names_and_dashes_the_way_back(load):
+def test_mermaid_escapes_names_and_dashes_the_back_edge(load):
     assert '"a#93;#93; --#62; b"' in load(ODD).to_mermaid()
     looping = load("tasks:\n- {id: a, command: ls}\n- {id: b, command: ls, depends_on: a, loop: {to: a, max_laps: 5}}")
     assert looping.to_mermaid().splitlines()[-2:] == ["  n0 --> n1", '  n1 -. "up to 5 laps" .-> n0']
@@ -65,7 +65,7 @@ def test_a_saved_cell_stays_under_a_megabyte(run):
     ("printed", "shown"), [("1%\r2%\r\nok\r", "2%\nok"), ("\x1b[1;31mred\x1b[0m\x1b]0;title\x07\0", "red")]
 )
 def test_output_is_shown_as_a_terminal_would(printed, shown):
-    assert as_shown(printed) == shown
+    assert clean_text(printed) == shown
 
 
 def test_an_answer_is_markdown_with_nothing_that_runs_or_loads():

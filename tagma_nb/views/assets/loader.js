@@ -2,8 +2,8 @@
 // string from this file and the sources of a widget's modules.
 
 /**
- * Gives each module a Blob URL, points the imports at those URLs, and returns the last module's default export.
- * @param {{ specifier: string, source: string, imports: string[] }[]} modules Each after the modules that it imports.
+ * Creates a Blob URL for each module, points the imports at those URLs, and returns the entry's default export.
+ * @param {{ specifier: string, source: string, imports: string[] }[]} modules In dependency order, entry last.
  * @returns {Promise<unknown>}
  */
 export async function loadModules(modules) {
