@@ -1,4 +1,7 @@
-"""The words and symbols for states. Every view uses these, so that no state depends on colour alone."""
+"""How each state is displayed. Every state has a symbol and a word, so that none depends on colour alone.
+
+A "look" is a key of `LOOKS`: a task or run status, or `gate` or `ready` for a task that waits for a person.
+"""
 
 from typing import NamedTuple
 
@@ -18,6 +21,18 @@ class Look(NamedTuple):
         return f"{self.symbol} {self.word}"
 
 
+class LapLabel(NamedTuple):
+    """The label of a loop's back edge. `source` and `target` are task indexes."""
+
+    source: int
+    target: int
+    text: str
+
+    @property
+    def edge_id(self) -> str:
+        return f"back{self.source}-{self.target}"
+
+
 LOOKS = {
     "idle": Look("○", "not started", "#6b7280"),
     "waiting": Look("○", "waiting", "#6b7280"),
@@ -34,56 +49,68 @@ LOOKS = {
     "interrupted": Look("↯", "interrupted", "#78716c"),
     "aborted": Look("■", "aborted", "#78716c"),
 }
-_TALLIED = (*list(Status)[3:], Status.RUNNING, Status.WAITING, Status.IDLE)
+_COUNT_ORDER = (*list(Status)[3:], Status.RUNNING, Status.WAITING, Status.IDLE)
 
 
 def gated_steps(state: RunState) -> set[str]:
+    """The ids of the tasks, items and inner tasks that wait at a gate."""
     return {step for request in list(state.gates.values()) for step in (request.task_id, request.step) if step}
 
 
 def look_of(task: TaskState, state: RunState, gated: set[str]) -> str:
-    """The key of the task's look: its status, unless it waits for a person."""
-    return "gate" if task.id in gated else "ready" if task.id in state.ready else task.status.value
+    """Returns the task's status, unless it waits at a gate or for Next in step mode."""
+    if task.id in gated:
+        return "gate"
+    return "ready" if task.id in state.ready else task.status.value
 
 
 def caption(task: TaskState, look: str) -> str:
     """The state of a task in a few words, such as `✓ success · 1.2 s`."""
-    notes = [str(LOOKS[look])]
+    return join_caption(look, progress_text(task))
+
+
+def join_caption(look: str, progress: str) -> str:
+    return f"{LOOKS[look]} · {progress}" if progress else str(LOOKS[look])
+
+
+def progress_text(task: TaskState) -> str:
+    """What follows the status in a caption: `reused`, an item count, an attempt number, a duration or nothing."""
     if task.update.reused and task.status is Status.SUCCESS:
-        notes.append("reused")
-    elif task.item_count is not None and task.counts is not None:
+        return "reused"
+    if task.item_count is not None and task.counts is not None:
+        succeeded = f"{task.counts[Status.SUCCESS]:,}/{task.item_count:,}"
         failed = sum(task.counts[status] for status in FAILURES)
-        notes.append(f"{task.counts[Status.SUCCESS]:,}/{task.item_count:,}" + f", {failed:,} ✗" * bool(failed))
-    elif task.attempt > 1 and task.status is Status.RUNNING:
-        notes.append(f"try {task.attempt}")
-    elif task.duration is not None:
-        notes.append(format_duration(task.duration))
-    return " · ".join(notes)
+        return f"{succeeded}, {failed:,} ✗" if failed else succeeded
+    if task.attempt > 1 and task.status is Status.RUNNING:
+        return f"try {task.attempt}"
+    return "" if task.duration is None else format_duration(task.duration)
 
 
 def kind_of(task: Task) -> str:
-    """What sort of task it is, such as `scripted agent · approval`."""
+    """The task's kind and modifiers, such as `scripted agent · approval`."""
     config, driver = task.config, task.settings.driver
     kind = (
         ("scripted agent" if driver.type == "scripted" else driver.type)
         if task.kind == "prompt" and driver
         else task.kind
     )
-    words = [kind, *["for each"] * (config.for_each is not None)]
+    words = [kind]
+    if config.for_each is not None:
+        words.append("for each")
     if config.trigger:
         words.append("approval" if config.trigger.type == "manual" else f"on {config.trigger.type}")
     return " · ".join(words)
 
 
-def lap_captions(spec: Spec, state: RunState | None) -> dict[str, str]:
-    """The label of each way back, by the id of its edge."""
-    captions = {}
+def lap_labels(spec: Spec, state: RunState | None) -> list[LapLabel]:
+    """One label for each pair of tasks that a back edge joins."""
+    texts = {}
     for task in spec.tasks if spec.loops else ():
-        for head, way in task.back_edges:
-            bound = f"{way.max_laps:,}" if way.max_laps < 10**9 else "∞"
-            lap = state and state.laps.get(spec.tasks[head].id, 1)
-            captions[f"{task.index}-{head}"] = f"lap {lap:,} of {bound}" if lap else f"up to {bound} laps"
-    return captions
+        for target, back_edge in task.back_edges:
+            limit = f"{back_edge.max_laps:,}" if back_edge.max_laps < 10**9 else "∞"
+            lap = state and state.laps.get(spec.tasks[target].id, 1)
+            texts[task.index, target] = f"lap {lap:,} of {limit}" if lap else f"up to {limit} laps"
+    return [LapLabel(source, target, text) for (source, target), text in texts.items()]
 
 
 def usage_caption(usage: Usage) -> str:
@@ -97,10 +124,10 @@ def run_look(state: RunState) -> str:
     return "gate" if state.status is RunStatus.RUNNING and state.gates else state.status.value
 
 
-def tally(state: RunState) -> str:
-    """Such as `3 success · 1 failed`."""
+def status_counts(state: RunState) -> str:
+    """The number of tasks in each status, such as `3 success · 1 failed`."""
     return " · ".join(
-        f"{state.counts[status]:,} {LOOKS[status].word}" for status in _TALLIED if state.counts[status] > 0
+        f"{state.counts[status]:,} {LOOKS[status].word}" for status in _COUNT_ORDER if state.counts[status] > 0
     )
 
 

@@ -6,14 +6,14 @@ from typing import Any
 import traitlets
 
 from .base import Widget
-from .drawing import assets
+from .resources import widget_script
 from .values import sentence
 
-_MOST_LINES = 30
+_MAX_LINES = 30
 
 
 class ServerWidget(Widget):
-    _esm = assets("dom.js", "serving.js")
+    _esm = widget_script("server-widget.js")
 
     frame = traitlets.Dict().tag(sync=True)
 
@@ -26,5 +26,5 @@ class ServerWidget(Widget):
 
     def _refresh(self, _line: str = "") -> None:
         server = self._server
-        lines = list(map(sentence, list(server.log)[-_MOST_LINES:]))
+        lines = list(map(sentence, list(server.log)[-_MAX_LINES:]))
         self.frame = {"name": server.pipeline.name, "lines": lines, "stopped": server.has_stopped.is_set()}
