@@ -97,14 +97,14 @@ def follow(launch: "Callable[[LaunchMode], Run]", progress: IO[str]) -> "Run":
     run = launch(LaunchMode(attended=has_prompt))
     control = run.control
     view = TerminalView(run.state, progress)
-    control.watch(view.note)
+    control.watch(view.on_event)
     with contextlib.ExitStack() as stack:
         stack.callback(view.close)
         if has_prompt:
             adapter = attach_stdin_approval_adapter(
                 control.gateway,
                 on_end_of_input=control.leave_unattended,
-                while_asking=view.out_of_the_way,
+                while_asking=view.paused,
             )
             stack.callback(adapter.detach)
         with contextlib.suppress(KeyboardInterrupt):

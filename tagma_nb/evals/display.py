@@ -11,7 +11,7 @@ from ..views.looks import usage_caption
 from ..views.panel import badge
 from ..views.plain import one_line
 from ..views.static import page
-from ..views.values import pre, sentence, table
+from ..views.values import message_html, pre, table
 from .report import Report, Trial
 
 _MAX_ROWS = 100
@@ -44,7 +44,7 @@ def report_html(report: Report) -> str:
     return page(
         f'<div class="tg-head">{title} {badge("success" if report.success else "failed", _headline(report))}</div>'
         f'<p class="tg-muted">{escape(" · ".join(_metrics(report)))}</p>'
-        + "".join(f'<div class="tg-cause" data-look="gate">{sentence(line)}</div>' for line in _stopped(report))
+        + "".join(f'<div class="tg-cause" data-look="gate">{message_html(line)}</div>' for line in _stopped(report))
         + table(["Case", *map(str, range(1, report.repeats + 1)), "Input"], rows, "tg-tasks tg-trials")
         + footer
     )
@@ -110,4 +110,4 @@ def _cell(trial: Trial, expected: str) -> str:
         return badge("success", "✓")
     facts = (("Value", trial.value), ("Expected", expected), ("Output", trial.output))
     body = "".join(f'<div class="tg-label">{label}</div>{pre(text[:1500])}' for label, text in facts if text)
-    return f"<details><summary>{badge('failed', '✗')}</summary><div>{sentence(trial.reason)}</div>{body}</details>"
+    return f"<details><summary>{badge('failed', '✗')}</summary><div>{message_html(trial.reason)}</div>{body}</details>"

@@ -13,8 +13,8 @@ from ..engine.model.events import ApprovalRequested, ApprovalResolved, Event, Ta
 from ..engine.model.status import RunStatus
 from ..engine.run.control import RunControl
 from ..views.layout import Layout
-from ..views.static import MOST_DRAWN, page, run_bundle
-from ..views.values import sentence
+from ..views.static import MAX_DRAWN_TASKS, page, run_bundle
+from ..views.values import message_html
 
 _LAYOUT_TIMEOUT = 3.0
 _LARGE_LAYOUT_DELAY = 0.3
@@ -28,7 +28,7 @@ class RunOutput:
     def __init__(self, control: RunControl, *, is_live: bool) -> None:
         self._control = control
         self._handle = DisplayHandle()
-        is_large = len(control.spec.tasks) > MOST_DRAWN
+        is_large = len(control.spec.tasks) > MAX_DRAWN_TASKS
         delay = _LARGE_LAYOUT_DELAY if is_large else 0
         self._layout = Layout(control.spec, delay) if is_live or not is_large else None
         self._widget = None
@@ -54,14 +54,16 @@ class RunOutput:
             self._control.call_later(0 if self._hint else _WIDGET_LOAD_TIMEOUT, self._show_hint)
 
     def _may_need_hint(self) -> bool:
-        return self._hint is not None or not (self._widget and self._widget.is_seen)
+        return self._hint is not None or not (self._widget and self._widget.is_displayed)
 
     def _show_hint(self) -> None:
         """If the widget has not loaded, show how to answer without it."""
-        is_wanted = self._widget and not self._widget.is_seen and self._control.state.status is RunStatus.RUNNING
+        is_wanted = self._widget and not self._widget.is_displayed and self._control.state.status is RunStatus.RUNNING
         lines = without_buttons(self._control.spec, self._control.state) if is_wanted else []
         html = (
-            page(f'<div class="tg-cause" data-look="gate">{"<br>".join(map(sentence, lines))}</div>') if lines else ""
+            page(f'<div class="tg-cause" data-look="gate">{"<br>".join(map(message_html, lines))}</div>')
+            if lines
+            else ""
         )
         bundle = {"text/html": html, "text/plain": "\n".join(lines)}
         if self._hint:
@@ -71,12 +73,12 @@ class RunOutput:
             self._context.copy().run(self._hint.display, bundle, raw=True)
 
     def _finish(self) -> None:
-        layout = self._layout if len(self._control.spec.tasks) <= MOST_DRAWN else None
+        layout = self._layout if len(self._control.spec.tasks) <= MAX_DRAWN_TASKS else None
         try:
             if layout:
                 concurrent.futures.wait([layout.result], _LAYOUT_TIMEOUT)
             elif self._layout:
-                self._layout.give_up()
+                self._layout.cancel()
             has_layout = not layout or layout.result.done()
             self._show_static()
             if self._hint:
@@ -86,7 +88,7 @@ class RunOutput:
         finally:
             self.is_final.set_result(None)
         if self._widget and self._widget.is_replaced:
-            time.sleep(0 if self._widget.is_seen else _WIDGET_CLOSE_DELAY)
+            time.sleep(0 if self._widget.is_displayed else _WIDGET_CLOSE_DELAY)
             self._widget.close()
 
     def _show_static(self) -> None:

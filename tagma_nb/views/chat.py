@@ -12,7 +12,7 @@ from .base import Widget
 from .looks import usage_caption
 from .plain import clean_text
 from .resources import widget_script
-from .values import markdown, sentence
+from .values import markdown, message_html
 
 _UPDATE_INTERVAL = 0.11
 
@@ -40,7 +40,7 @@ class ChatWidget(Widget):
             try:
                 self._turn = self._chat.begin(message["text"])
             except TagmaError as error:
-                self.frame = self._frame(error=sentence(str(error)))
+                self.frame = self._frame(error=message_html(str(error)))
             else:
                 self._turn.start()
                 threading.Thread(
@@ -56,6 +56,6 @@ class ChatWidget(Widget):
         try:
             self._chat.conclude(message, turn)
         except TagmaError as error:
-            error_html = sentence(str(error))
+            error_html = message_html(str(error))
         self._turn = None
         self.frame = self._frame(error=error_html)

@@ -27,7 +27,7 @@ from .looks import (
 )
 from .panel import fields_html, output_tails
 from .plain import clean_text, one_line, without_backticks
-from .values import sentence
+from .values import message_html
 
 _MAX_CARDS = 20
 _PARTS_PER_PAGE = 50
@@ -90,8 +90,8 @@ def head(spec: Spec, state: RunState) -> dict[str, Any]:
         "summary": " · ".join(filter(None, [status_counts(state), usage_caption(state.usage)])),
         "counts": {status.value: count for status, count in state.counts.items() if count > 0},
         "finished_count": sum(count for status, count in state.counts.items() if status not in UNFINISHED),
-        "cause": sentence(one_line(cause, 400)) if cause else "",
-        "notes": sentence(" ".join(state.notes)),
+        "cause": message_html(one_line(cause, 400)) if cause else "",
+        "notes": message_html(" ".join(state.notes)),
         "ready": [spec.references.index[task_id] for task_id in islice(state.ready, 50)],
         "lap_labels": {label.edge_id: label.text for label in lap_labels(spec, state)},
         "hidden_card_count": max(len(state.gates) - _MAX_CARDS, 0),
@@ -117,7 +117,7 @@ def card(request: ApprovalRequest, error: str) -> dict[str, Any]:
         "detail": request.detail and request.detail.translate(_CONTROL_PICTURES),
         "values": {name: text.translate(_CONTROL_PICTURES) for name, text in request.values.items()},
         "form": msgspec.to_builtins(request.form, enc_hook=str),
-        "error": sentence(error),
+        "error": message_html(error),
     }
 
 

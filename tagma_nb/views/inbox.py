@@ -10,7 +10,7 @@ from ..spec.problems import TagmaError
 from . import frames
 from .base import Widget
 from .resources import widget_script
-from .values import sentence
+from .values import message_html
 
 _MAX_CARDS = 50
 
@@ -36,7 +36,7 @@ class InboxWidget(Widget):
         return {
             "cards": cards,
             "count": len(self._inbox),
-            "log": list(map(sentence, self._log)),
+            "log": list(map(message_html, self._log)),
             "serial": self._serial,
         }
 

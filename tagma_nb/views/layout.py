@@ -52,7 +52,7 @@ class Layout:
         with contextlib.suppress(InvalidStateError):
             self._start_signal.set_result(None)
 
-    def give_up(self) -> None:
+    def cancel(self) -> None:
         self._is_cancelled = True
         self.start_now()
 

@@ -12,7 +12,7 @@ from .looks import LOOKS
 from .panel import badge
 from .plain import clean_text, one_line
 from .static import page
-from .values import pre, sentence, table
+from .values import message_html, pre, table
 
 _HEADINGS = ["Run", "Pipeline", "Status", "Started", "Duration", "Cost", "Rerun of"]
 _NO_RUNS = "No run is stored here."
@@ -49,7 +49,7 @@ def steps_text(steps: Sequence[PlannedStep]) -> str:
 
 def steps_html(steps: Sequence[PlannedStep]) -> str:
     rows = [
-        [escape(step.task), step.kind, f'{pre(step.does)}<div class="tg-muted">{sentence(step.note)}</div>']
+        [escape(step.task), step.kind, f'{pre(step.does)}<div class="tg-muted">{message_html(step.note)}</div>']
         for step in steps[:_MAX_HTML_ROWS]
     ]
     more = f"… and {len(steps) - len(rows):,} more. " if len(steps) > len(rows) else ""

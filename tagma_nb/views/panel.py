@@ -10,7 +10,7 @@ from ..engine.values.rendering import describe
 from ..spec.resolved import Task
 from .looks import LOOKS, caption, usage_caption
 from .plain import clean_text, one_line
-from .values import display_html, is_figure, markdown, pre, sentence, table, value_html
+from .values import display_html, is_figure, markdown, message_html, pre, table, value_html
 
 _HEADINGS = {
     "command": "Command",
@@ -68,10 +68,10 @@ def _fields(task: TaskState, definition: Task | None, limit: int) -> Iterator[tu
     if update.reason:
         yield (
             "Note" if task.status is Status.SUCCESS else "Reason",
-            f'<div class="tg-text">{sentence(update.reason[:limit])}</div>',
+            f'<div class="tg-text">{message_html(update.reason[:limit])}</div>',
         )
     if update.note:
-        yield "Reuse", f'<div class="tg-text">{sentence(update.note)}</div>'
+        yield "Reuse", f'<div class="tg-text">{message_html(update.note)}</div>'
     source = update.detail or mask((result and result.detail) or (definition.text if definition else ""))
     if source:
         yield (

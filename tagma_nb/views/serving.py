@@ -7,7 +7,7 @@ import traitlets
 
 from .base import Widget
 from .resources import widget_script
-from .values import sentence
+from .values import message_html
 
 _MAX_LINES = 30
 
@@ -26,5 +26,5 @@ class ServerWidget(Widget):
 
     def _refresh(self, _line: str = "") -> None:
         server = self._server
-        lines = list(map(sentence, list(server.log)[-_MAX_LINES:]))
+        lines = list(map(message_html, list(server.log)[-_MAX_LINES:]))
         self.frame = {"name": server.pipeline.name, "lines": lines, "stopped": server.has_stopped.is_set()}

@@ -15,9 +15,9 @@ from .looks import LOOKS, caption, elapsed, gated_steps, kind_of, look_of, run_l
 from .panel import badge, fields_html, has_object_value, output_html, state_badge
 from .plain import one_line
 from .resources import stylesheet
-from .values import sentence, table
+from .values import message_html, table
 
-MOST_DRAWN = 300
+MAX_DRAWN_TASKS = 300
 """Above this many tasks, a graph is too small to read, and too large to save."""
 _LAYOUT_TIMEOUT = 15
 _MAX_ROWS = 60
@@ -29,7 +29,7 @@ _DETAILS_BYTES = 400_000
 
 
 def wait_for_layout(spec: Spec) -> Future[Geometry] | None:
-    if len(spec.tasks) > MOST_DRAWN:
+    if len(spec.tasks) > MAX_DRAWN_TASKS:
         return None
     layout = Layout(spec).result
     wait([layout], _LAYOUT_TIMEOUT)
@@ -48,7 +48,7 @@ def pipeline_bundle(spec: Spec, layout: Future[Geometry] | None, notes: Sequence
         _heading(spec.name, [size])
         + picture
         + task_table
-        + "".join(f'<p class="tg-muted">{sentence(note)}</p>' for note in notes)
+        + "".join(f'<p class="tg-muted">{message_html(note)}</p>' for note in notes)
     )
     return _bundle(html, "\n".join([f"{spec.name}: {size}", *notes]), svg)
 
@@ -59,15 +59,15 @@ def run_bundle(
     picture, svg = _picture(spec, layout, state)
     stats = [status_counts(state), format_duration(elapsed(state)), usage_caption(state.usage)]
     cause = state.first_cause()
-    lines = [f"<b>First cause:</b> {sentence(one_line(cause, 600))}"] if cause else []
-    lines += map(sentence, hints)
+    lines = [f"<b>First cause:</b> {message_html(one_line(cause, 600))}"] if cause else []
+    lines += map(message_html, hints)
     banner = f'<div class="tg-cause" data-look="{run_look(state)}">{"<br>".join(lines)}</div>' if lines else ""
     shown = _tasks_to_list(spec, state)
     html = "".join(
         [
             _heading(state.mask(spec.name), stats, badge(run_look(state))),
             banner,
-            f'<p class="tg-muted">{sentence(" ".join(state.notes))}</p>' if state.notes else "",
+            f'<p class="tg-muted">{message_html(" ".join(state.notes))}</p>' if state.notes else "",
             picture,
             table(["Task", "State", "Details"], _rows(spec, state, shown), "tg-tasks"),
             _more_note(len(spec.tasks) - len(shown)),
@@ -110,10 +110,10 @@ def _heading(name: str, stats: Sequence[str], status: str = "") -> str:
 
 
 def _picture(spec: Spec, layout: Future[Geometry] | None, state: RunState | None) -> tuple[str, str | None]:
-    if layout is None or len(spec.tasks) > MOST_DRAWN or not layout.done():
+    if layout is None or len(spec.tasks) > MAX_DRAWN_TASKS or not layout.done():
         return "", None
     if error := layout.exception():
-        return f'<p class="tg-muted">{sentence(str(error))}</p>', None
+        return f'<p class="tg-muted">{message_html(str(error))}</p>', None
     svg = draw(spec, layout.result(), state, standalone=True)
     if len(svg) > _MAX_SVG_LENGTH:
         return "", None
@@ -139,7 +139,9 @@ def _rows(spec: Spec, state: RunState, shown: list[Task]) -> Iterator[list[str]]
     details = {}
     for task in sorted(shown, key=lambda task: task.id not in state.failures):
         html = _details(state.tasks[task.id], task, is_open=task.id == first_failure) if bytes_left > 0 else ""
-        details[task] = html if len(html) <= bytes_left else sentence(one_line(state.tasks[task.id].reason or "", 200))
+        details[task] = (
+            html if len(html) <= bytes_left else message_html(one_line(state.tasks[task.id].reason or "", 200))
+        )
         bytes_left -= len(details[task].encode())
     for task in shown:
         task_state = state.tasks[task.id]
@@ -165,19 +167,19 @@ def _details(task: TaskState, definition: Task | None, *, is_open: bool = False)
         )
         body += f'<div class="tg-label">Earlier</div>{table((), rows)}{_more_note(len(task.earlier) - _MAX_PARTS)}'
     if not body or task.status is Status.SKIPPED:
-        return sentence(one_line(task.reason or "", 200))
+        return message_html(one_line(task.reason or "", 200))
     tag = "<details open>" if is_open else "<details>"
     return f"{tag}<summary>{_summary(task, definition)}</summary>{body}</details>"
 
 
 def _summary(task: TaskState, definition: Task | None) -> str:
     if task.reason:
-        return sentence(one_line(task.reason, _SUMMARY_LENGTH))
+        return message_html(one_line(task.reason, _SUMMARY_LENGTH))
     last_line = (task.update.normalized_output or task.update.stdout).rstrip().rpartition("\n")[2]
     result = last_line or (task.mask(describe(task.value)) if has_object_value(task) else "")
     text = one_line(result, _SUMMARY_LENGTH) or (
         one_line(task.mask(definition.text), _SUMMARY_LENGTH) if definition else "details"
     )
     if task.note and not task.reused:
-        return f'{escape(text)} <span class="tg-muted">({sentence(one_line(task.note, _SUMMARY_LENGTH))})</span>'
+        return f'{escape(text)} <span class="tg-muted">({message_html(one_line(task.note, _SUMMARY_LENGTH))})</span>'
     return escape(text)

@@ -41,7 +41,7 @@ class TerminalView:
             )
             self._live.start()
 
-    def note(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         if type(event) is TaskUpdate:
             self._print_update(event, event)
         elif type(event) is TaskRetry and not event.failed.reused:
@@ -61,7 +61,7 @@ class TerminalView:
         self._print(f"{LOOKS[state.status]}: {' · '.join(stats)}", LOOKS[state.status].color)
 
     @contextlib.contextmanager
-    def out_of_the_way(self) -> Iterator[None]:
+    def paused(self) -> Iterator[None]:
         """Pauses the live list and buffers output, so that nothing is drawn over a prompt."""
         self._buffered = []
         if self._live:

@@ -34,7 +34,7 @@ def table(headings: Iterable[str], rows: Iterable[Iterable[str]], css_class: str
     return f'<table class="{css_class}">{thead}<tbody>{body}</tbody></table>'
 
 
-def sentence(text: str) -> str:
+def message_html(text: str) -> str:
     """Renders one of our messages as HTML, with `backticks` as code."""
     pieces = escape(clean_text(text)).split("`")
     if len(pieces) % 2 == 0:

@@ -16,7 +16,7 @@ from .base import Widget
 from .drawing import draw
 from .layout import Layout
 from .looks import elapsed
-from .static import MOST_DRAWN
+from .static import MAX_DRAWN_TASKS
 from .timeline import Timeline
 
 
@@ -28,7 +28,7 @@ class View(Widget):
 
     def __init__(self, spec: Spec, state: RunState, graph_layout: Layout, **outline: object) -> None:
         self._spec, self._state, self._graph_layout = spec, state, graph_layout
-        self.is_seen = False
+        self.is_displayed = False
         """Whether a browser has rendered the widget."""
         self._page_loads: set[object] = set()
         """An id for each page load that has rendered the widget."""
@@ -38,7 +38,7 @@ class View(Widget):
         self._panel = frames.Panel(spec)
         self._last_sent: dict[str, Any] = {}
         self._answer_errors: dict[str, str] = {}
-        initial_tab = "Graph" if len(spec.tasks) <= MOST_DRAWN else "Table"
+        initial_tab = "Graph" if len(spec.tasks) <= MAX_DRAWN_TASKS else "Table"
         super().__init__(
             outline=frames.outline(spec, state) | {"initial_tab": initial_tab, **outline},
             graph=self._graph_image(),
@@ -53,7 +53,7 @@ class View(Widget):
         """Handles the messages that change what is shown, and not the run."""
         match message:
             case {"do": "hello"}:
-                self.is_seen = self._needs_snapshot = True
+                self.is_displayed = self._needs_snapshot = True
                 self._wants_timeline = False
                 self._page_loads.add(message.get("page"))
             case {"do": "select", "task": None}:
@@ -70,7 +70,7 @@ class View(Widget):
         """Sends the rows of the `changed` tasks and every section that differs, or a snapshot if one is needed."""
         if self.comm is None:
             return
-        if self._needs_snapshot or not self.is_seen or (not self.graph and self._graph_layout.result.done()):
+        if self._needs_snapshot or not self.is_displayed or (not self.graph and self._graph_layout.result.done()):
             with self.hold_sync():
                 self.graph = self.graph or self._graph_image()
                 self.snapshot = self._take_snapshot()

@@ -64,7 +64,7 @@ class RunWidget(View):
             self._send_update()
         elif not self._is_scheduled:
             self._is_scheduled = True
-            is_cheap = self.is_seen or len(self._spec.tasks) < _SNAPSHOT_TASKS_PER_SECOND * _UPDATE_INTERVAL
+            is_cheap = self.is_displayed or len(self._spec.tasks) < _SNAPSHOT_TASKS_PER_SECOND * _UPDATE_INTERVAL
             interval = _UPDATE_INTERVAL if is_cheap else min(len(self._spec.tasks) / _SNAPSHOT_TASKS_PER_SECOND, 0.5)
             self._control.call_later(self._sent_at + interval - time.monotonic(), self._send_update)
 

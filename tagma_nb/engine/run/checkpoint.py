@@ -70,7 +70,7 @@ class Checkpoint:
 
     def publish(self, attempt: Attempt, update: TaskUpdate) -> None:
         if self._noted and _key(attempt) in self._noted and not attempt.result.lap_granted:
-            self._services.bus.emit(update)  # The result that was recorded before the refusal is_valid.
+            self._services.bus.emit(update)  # The result that was recorded before the refusal is kept.
         elif self._recorded and (prior := self._recorded.get(_key(attempt))):
             self._services.bus.emit(update)
             went = update.goes_back_to, attempt.result.lap_granted or prior.record.lap_granted

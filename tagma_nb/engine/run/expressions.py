@@ -10,8 +10,9 @@ from ..values.scope import Scope
 
 async def evaluate(context: TaskContext, scope: Scope, expression: Expression, key: str) -> Any:
     """An expression that may call a function of the user's is evaluated on a thread."""
-    await fetch_reads(scope.pipeline, context.plan, map(scope.origins.get, expression.names))
-    if any(callable(scope[name]) for name in expression.names if name in scope.origins):
+    origins = [scope.origins[name] for name in expression.names if name in scope.origins]
+    await fetch_reads(scope.pipeline, context.plan, origins)
+    if any(callable(scope.follow(origin)) for origin in origins):
         return await context.in_thread(scope.evaluate, expression, key)
     return scope.evaluate(expression, key)
 

@@ -1,4 +1,4 @@
-"""Giving recorded results in key of running."""
+"""Restoring recorded results instead of running."""
 
 import contextlib
 import os
