@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
+    from .api.cleaning import clean
     from .api.history import runs
     from .api.inbox import inbox
     from .api.pipeline import Pipeline, load_pipeline
@@ -37,6 +38,7 @@ __all__ = [
     "Status",
     "TagmaError",
     "TaskState",
+    "clean",
     "clip",
     "evaluate",
     "generate_run_id",
@@ -56,6 +58,7 @@ __all__ = [
 _MODULES = {
     "api.pipeline": ("Pipeline", "load_pipeline"),
     "api.run": ("Run", "open_run", "resume"),
+    "api.cleaning": ("clean",),
     "api.inbox": ("inbox",),
     "api.history": ("runs",),
     "engine.model.results": ("NoValue",),

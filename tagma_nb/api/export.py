@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from ..engine.model.results import IN_STDOUT, NoValue
+from ..engine.model.results import IN_STDOUT, NOT_HELD, NoValue
 from ..engine.model.state import SHOWN_BYTES, RunState, TaskState
-from ..engine.model.status import RunStatus
+from ..engine.model.status import RunStatus, Status
 from ..engine.model.step_id import StepId
+from ..engine.values.previews import preview_of_saved
 from ..engine.values.rendering import NotText, as_plain, describe, is_table
 from ..plugins.extras import missing_extra
 from ..spec.problems import TagmaError
@@ -72,6 +73,14 @@ def _value(task: TaskState) -> Any:
     result = task.result
     if result and result.held is IN_STDOUT and result.stdout and result.stdout.size > SHOWN_BYTES:
         return None
+    if (
+        result
+        and result.saved
+        and result.held is NOT_HELD
+        and task.status is Status.SUCCESS
+        and not result.saved.ref.is_plain
+    ):
+        return f"<{preview_of_saved(result.saved, task.mask).description}>"
     if result and task.is_remote:
         return f"<{describe(result.held)}>"
     try:

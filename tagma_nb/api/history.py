@@ -99,12 +99,20 @@ def latest_with_task(workdir: Path, ref: str) -> str:
     return own[0].state.run_id if own else next(stored, latest.id)
 
 
-def latest_like(spec: Spec) -> RunRow | None:
-    """The latest run of this pipeline, perhaps before an edit: one of its name, with which it shares most tasks."""
+def latest_like(spec: Spec, cell: str) -> RunRow | None:
+    """This cell's latest run, perhaps before an edit.
+
+    A cell's key may be another after a restart or a move. Then a run counts that has the cell's name and most of its
+    tasks, unless it is of another cell that this kernel knows.
+    """
+    similar = None
     for row in [row for row in _rows(spec.workdir) if row.name == spec.name][:_MOST_SEARCHED]:
-        if is_like(spec, history_of(spec.workdir, row.id).header.definitions[0]):
-            return row
-    return None
+        header = history_of(spec.workdir, row.id).header
+        if is_like(spec, header.definitions[0]):
+            if header.cell == cell:
+                return row
+            similar = similar or (row if (spec.workdir, header.cell or "") not in session.cells else None)
+    return similar
 
 
 def is_like(spec: Spec, definition: Definition) -> bool:

@@ -1,6 +1,7 @@
 """The open gates of all a workdir's runs, to be answered from any process."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,8 @@ class Inbox(list[ApprovalRequest]):
 
     def __init__(self, workdir: Path) -> None:
         self.workdir = workdir
+        self.pipelines: dict[str | None, str] = defaultdict(str)
+        """The name of each run's pipeline, by the run's id."""
         self.refresh()
 
     def refresh(self) -> None:
@@ -32,6 +35,7 @@ class Inbox(list[ApprovalRequest]):
         if Journal.exists(self.workdir):
             with Journal(self.workdir) as journal:
                 self.extend(request for _, request in _open_gates(journal, None))
+                self.pipelines.update({row.id: row.name for row in journal.runs()} if self else {})
 
     def decide(
         self, request: ApprovalRequest, outcome: DecisionOutcome, comment: str | None = None, value: Any = None
@@ -69,7 +73,7 @@ class Inbox(list[ApprovalRequest]):
     def __repr__(self) -> str:
         from ..views.listings import inbox_text
 
-        return inbox_text(self, command_line(self.workdir, "approve", "RUN", "TASK"))
+        return inbox_text(self, self.pipelines, command_line(self.workdir, "approve", "RUN", "TASK"))
 
     def _repr_mimebundle_(self, **_: object) -> Any:
         from ..views.inbox import InboxWidget

@@ -9,6 +9,7 @@ from typing import Any, Unpack
 from ..engine.plan.dry_run import PlannedStep, dry_run
 from ..engine.plan.options import LaunchMode, RunOptions
 from ..engine.plan.prepared import prepare_run
+from ..engine.reuse.forecast import forecast_cache
 from ..plugins.registry import CATALOG
 from ..spec.load import load_spec
 from ..spec.paths import existing_folder
@@ -61,7 +62,8 @@ class Pipeline:
         self, inputs: Mapping[str, Any] | None = None, *, run_id: str | None = None, **options: Unpack[RunOptions]
     ) -> "DryRun":
         """What a run would do, in order, with each final command. It checks all that a run checks, and runs nothing."""
-        return DryRun(dry_run(prepare_run(self.spec, inputs or {}, options, LaunchMode(run_id))))
+        prepared = prepare_run(self.spec, inputs or {}, options, LaunchMode(run_id))
+        return DryRun(dry_run(prepared, forecast_cache(prepared)))
 
     def order(self) -> list[str]:
         """The tasks' full ids, in an order in which they could run one at a time."""

@@ -1,5 +1,6 @@
 """Working out the pipeline, inputs and options with which a stored run is resumed or rerun."""
 
+import functools
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,19 +8,26 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from ..engine.journal.entries import RunHeader
+from ..engine.journal.history import history_of
+from ..engine.plan.dry_run import PlannedStep, dry_run
 from ..engine.plan.options import LaunchMode, RunOptions, namespace_of
 from ..engine.plan.prepared import PreparedRun, prepare_run
-from ..engine.reuse.definitions import stand_ins
-from ..engine.reuse.resume_plan import ResumeRequest
+from ..engine.reuse.absent import load_stored, stand_ins
+from ..engine.reuse.baseline import Baseline
+from ..engine.reuse.forecast import forecast_resume
+from ..engine.reuse.resume_plan import ResumeRequest, plan_resume
 from ..engine.run.control import RunControl
 from ..engine.run.launch import launch_resumed
+from ..plugins.modules import import_from
 from ..plugins.registry import CATALOG
 from ..spec.load import load_spec
 from ..spec.names import python_name
-from ..spec.problems import PipelineError, listing
+from ..spec.problems import PipelineError
 from ..spec.resolved import Spec
 from ..spec.source import Source
+from ..store.objects import ObjectGone, ObjectStore
 from ..store.plain import thaw
+from ..store.values import Loader, loader_for
 from .history import is_like
 from .session import session
 
@@ -45,7 +53,19 @@ def prepare_resume(
     def prepare(header: RunHeader) -> PreparedRun:
         return _prepare(request, header, options, mode, earlier.prepared if earlier else None)
 
-    return session.remember(launch_resumed(request, prepare, earlier.live if earlier else None))
+    return session.remember(launch_resumed(request, prepare, earlier.state if earlier else None))
+
+
+def dry_resume(request: ResumeRequest, options: ResumeOptions, mode: LaunchMode) -> list[PlannedStep]:
+    """What `prepare_resume` would reuse and what it would run. Raises PipelineError."""
+    earlier, history = session.runs.get((request.workdir, request.run_id)), history_of(request.workdir, request.run_id)
+    prepared = _prepare(request, history.header, options, mode, earlier.prepared if earlier else None)
+    baseline = Baseline(prepared, "")
+    try:
+        resume_plan, _ = plan_resume(request, history, prepared, baseline, earlier.state if earlier else None)
+    finally:
+        baseline.objects.close()
+    return list(dry_run(prepared, forecast_resume(prepared, resume_plan)))
 
 
 def _prepare(
@@ -56,26 +76,21 @@ def _prepare(
     spec = pipeline.spec if pipeline else _current_spec(request.workdir, header, earlier)
     if spec.workdir != request.workdir:
         raise PipelineError.of(f"the run is in {request.workdir}, but this pipeline's workdir is {spec.workdir}.")
-    earlier_inputs = _earlier_inputs(header, earlier.inputs if earlier else namespace, changed_inputs)
+    loader = loader_for(
+        ObjectStore(request.workdir, request.run_id), namespace, functools.partial(import_from, request.workdir)
+    )
+    earlier_inputs = {} if mode.replaces_inputs else _earlier_inputs(header, earlier, namespace, changed_inputs, loader)
     own = cast(
         RunOptions, {key: value for key, value in options.items() if key not in ("inputs", "pipeline", "background")}
     )
-    own["namespace"] = ChainMap(cast(dict[str, Any], namespace), stand_ins(header.definitions))
+    own["namespace"] = ChainMap(cast(dict[str, Any], namespace), stand_ins(header.definitions, namespace, loader))
     if request.ref is None and not own.get("only"):
         own["only"] = [ref for ref in header.only if ref in spec.references.index]
-    mode = mode._replace(
-        cell=mode.cell or header.cell, extra_inputs=earlier_inputs
-    )  # An edit may have left one unread.
+    # An edit may have left one of the earlier inputs unread.
+    mode = mode._replace(cell=mode.cell or header.cell, extra_inputs=earlier_inputs)
     prepared = prepare_run(spec, earlier_inputs | dict(changed_inputs), own, mode)
     file = prepared.file or (request.workdir / header.file if header.file and not pipeline else None)
-    prepared = replace(prepared, namespace=namespace, file=file)
-    return prepared if request.ref else _with_earlier_answers(prepared, header)
-
-
-def _with_earlier_answers(prepared: PreparedRun, header: RunHeader) -> PreparedRun:
-    """What was approved or answered in advance still is, after a resume."""
-    answers = {step: thaw(frozen) for step, frozen in header.answers.items() if frozen}
-    return replace(prepared, approved={*header.approved, *prepared.approved}, answers=answers | prepared.answers)
+    return replace(prepared, namespace=namespace, file=file)
 
 
 def _current_spec(workdir: Path, header: RunHeader, earlier: PreparedRun | None) -> Spec:
@@ -94,11 +109,25 @@ def _current_spec(workdir: Path, header: RunHeader, earlier: PreparedRun | None)
     return load_spec(thaw(stored.raw), workdir, CATALOG, name=stored.name)
 
 
-def _earlier_inputs(header: RunHeader, in_memory: Mapping[str, Any], changed: Mapping[str, Any]) -> dict[str, Any]:
-    replaced = set(map(python_name, changed))
-    earlier = {name: each.frozen for name, each in header.inputs.items() if python_name(name) not in replaced}
-    if lost := [name for name, frozen in earlier.items() if frozen is None and name not in in_memory]:
-        raise PipelineError.of(
-            f"the input {listing(lost, 'and')} was not stored: it is a secret, or not plain data. Give it again."
-        )
-    return {name: in_memory[name] if frozen is None else thaw(frozen) for name, frozen in earlier.items()}
+def _earlier_inputs(
+    header: RunHeader,
+    earlier: PreparedRun | None,
+    namespace: Mapping[str, Any],
+    changed: Mapping[str, Any],
+    loader: Loader,
+) -> dict[str, Any]:
+    """The very objects, while the earlier run is in memory."""
+    replaced, found = set(map(python_name, changed)), {}
+    for name, stored in header.inputs.items():
+        if python_name(name) in replaced:
+            continue
+        try:
+            found[name] = earlier.inputs[name] if earlier and name in earlier.inputs else load_stored(stored, loader)
+        except ObjectGone as gone:
+            if name not in namespace:
+                why = str(gone).removeprefix("it was not stored: ")
+                raise PipelineError.of(
+                    f"the input `{name}` was not stored, or is gone: {why}. Give it again."
+                ) from None
+            found[name] = namespace[name]
+    return found

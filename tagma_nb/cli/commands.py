@@ -6,10 +6,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from ..api.cleaning import clean
 from ..api.history import find_run, latest_with_task, runs
 from ..api.inbox import inbox
 from ..api.pipeline import DryRun, Pipeline, load_pipeline
-from ..api.resuming import ResumeOptions, prepare_resume
+from ..api.resuming import ResumeOptions, dry_resume, prepare_resume
 from ..api.run import open_run
 from ..api.session import session
 from ..approvals import FormField
@@ -40,9 +41,8 @@ def launch(
     spec = pipeline.spec
     inputs, options = _inputs(spec, arguments), _options(spec, arguments, variables)
     if request:
-        return lambda mode: prepare_resume(
-            request, cast(ResumeOptions, {**options, "inputs": inputs, "pipeline": pipeline}), mode
-        )
+        resuming = cast(ResumeOptions, {**options, "inputs": inputs, "pipeline": pipeline})
+        return lambda mode: prepare_resume(request, resuming, mode._replace(replaces_inputs=True))
     return lambda mode: session.launch(spec, inputs, options, mode)
 
 
@@ -52,15 +52,25 @@ def check_names(pipeline: Pipeline, arguments: Namespace, variables: Variables) 
     Planner(variables, child_environment()).plan(spec, [*_inputs(spec, arguments), *(spec.config.inputs or ())])
 
 
-def dry_run(pipeline: Pipeline, arguments: Namespace, variables: Variables) -> DryRun:
-    return pipeline.dry_run(_inputs(pipeline.spec, arguments), **_options(pipeline.spec, arguments, variables))
+def dry_run(
+    pipeline: Pipeline, arguments: Namespace, variables: Variables, request: ResumeRequest | None = None
+) -> DryRun:
+    inputs, options = _inputs(pipeline.spec, arguments), _options(pipeline.spec, arguments, variables)
+    if request is None:
+        return pipeline.dry_run(inputs, **options)
+    resuming = cast(ResumeOptions, {**options, "inputs": inputs, "pipeline": pipeline})
+    return DryRun(dry_resume(request, resuming, LaunchMode(replaces_inputs=True)))
 
 
 def to_show(arguments: Namespace, variables: Variables) -> object | None:
     """What the command shows, unless it is one that starts a run."""
-    if getattr(arguments, "dry_run", False):
+    if arguments.command in _SHOW_COMMANDS:
+        return _SHOW_COMMANDS[arguments.command](arguments, variables)
+    if not arguments.dry_run:
+        return None
+    if arguments.command == "run":
         return dry_run(_load(arguments), arguments, variables)
-    return _SHOW_COMMANDS[arguments.command](arguments, variables) if arguments.command in _SHOW_COMMANDS else None
+    return DryRun(dry_resume(*_resumed(arguments, variables), LaunchMode()))
 
 
 def server(arguments: Namespace, variables: Variables) -> "Server":
@@ -90,20 +100,17 @@ def _run(arguments: Namespace, variables: Variables) -> Launch:
 
 
 def _resume(arguments: Namespace, variables: Variables) -> Launch:
-    workdir = existing_folder(arguments.workdir)
-    return _launch_resumed(ResumeRequest(workdir, find_run(workdir, arguments.run).id), arguments, variables)
-
-
-def _rerun(arguments: Namespace, variables: Variables) -> Launch:
-    workdir = existing_folder(arguments.workdir)
-    run_id = find_run(workdir, arguments.run).id if arguments.run else latest_with_task(workdir, arguments.task)
-    return _launch_resumed(ResumeRequest(workdir, run_id, arguments.task, arguments.lap), arguments, variables)
-
-
-def _launch_resumed(request: ResumeRequest, arguments: Namespace, variables: Variables) -> Launch:
-    spec = open_run(request.run_id, request.workdir).spec if arguments.input or arguments.answer else None
-    options = cast(ResumeOptions, {**_options(spec, arguments, variables), "inputs": _inputs(spec, arguments)})
+    request, options = _resumed(arguments, variables)
     return lambda mode: prepare_resume(request, options, mode)
+
+
+def _resumed(arguments: Namespace, variables: Variables) -> tuple[ResumeRequest, ResumeOptions]:
+    """For `resume` and `rerun`."""
+    workdir, task = existing_folder(arguments.workdir), getattr(arguments, "task", None)
+    run_id = latest_with_task(workdir, task) if task and not arguments.run else find_run(workdir, arguments.run).id
+    spec = open_run(run_id, workdir).spec if arguments.input or arguments.answer else None
+    options = cast(ResumeOptions, {**_options(spec, arguments, variables), "inputs": _inputs(spec, arguments)})
+    return ResumeRequest(workdir, run_id, task, getattr(arguments, "lap", None)), options
 
 
 def _decide(arguments: Namespace, variables: Variables) -> str:
@@ -141,7 +148,7 @@ def _schema(arguments: Namespace, variables: Variables) -> str:
     return json.dumps(json_schema(options), indent=2)
 
 
-RUN_COMMANDS: dict[str, Callable[[Namespace, Variables], Launch]] = {"run": _run, "resume": _resume, "rerun": _rerun}
+RUN_COMMANDS: dict[str, Callable[[Namespace, Variables], Launch]] = {"run": _run, "resume": _resume, "rerun": _resume}
 _SHOW_COMMANDS: dict[str, Callable[[Namespace, Variables], object]] = {
     "check": _check,
     "graph": _graph,
@@ -151,6 +158,7 @@ _SHOW_COMMANDS: dict[str, Callable[[Namespace, Variables], object]] = {
     "runs": lambda arguments, _: runs(arguments.workdir),
     "show": lambda arguments, _: open_run(arguments.run, arguments.workdir),
     "inbox": lambda arguments, _: inbox(arguments.workdir),
+    "clean": lambda arguments, _: clean(arguments.workdir, keep=arguments.keep, dry_run=arguments.dry_run),
     "approve": _decide,
     "reject": _decide,
 }
@@ -165,7 +173,14 @@ def _options(spec: Spec | None, arguments: Namespace, variables: Variables) -> R
 
     answers = {ref: answer(ref, text) for ref, text in arguments.answer}
     step = getattr(arguments, "step", False)
-    return RunOptions(namespace=variables, approve=arguments.approve, answers=answers, only=arguments.only, step=step)
+    return RunOptions(
+        namespace=variables,
+        approve=arguments.approve,
+        answers=answers,
+        only=arguments.only,
+        step=step,
+        cache=not arguments.no_cache,
+    )
 
 
 def _inputs(spec: Spec | None, arguments: Namespace) -> dict[str, Any]:

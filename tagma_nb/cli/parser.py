@@ -53,12 +53,14 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "help": "answer an `ask` in advance; repeats",
     },
     "--only": {**_REPEATABLE, "metavar": "TASK", "help": "run just this task and what it needs; repeats"},
+    "--no-cache": {"action": "store_true", "help": "neither read nor write the cache"},
+    "--keep": {"metavar": "SIZE", "default": "0", "help": "how much to leave, such as 2GB; by default nothing"},
     "--json": {"action": "store_true", "help": "print the result as JSON, and nothing else on standard output"},
     "--define": {"action": "store_true", "help": "check and draw only; NAME gets the Pipeline"},
     "--background": {"action": "store_true", "help": "return at once; NAME.wait() or `await NAME` waits"},
     "--no-raise": {"action": "store_true", "help": "let the notebook go on after a failure"},
     "--step": {"action": "store_true", "help": "pause before each task, with a Next button"},
-    "--dry-run": {"action": "store_true", "help": "list what would run, with each final command, and run nothing"},
+    "--dry-run": {"action": "store_true", "help": "say what would be done, and do nothing"},
     "--resume": {"action": "store_true", "help": "resume this cell's last run, if that is unfinished"},
     "--rerun": {"metavar": "TASK", "help": "keep the results of this cell's last run, and redo TASK and what follows"},
     "--lap": {"type": int, "metavar": "N", "help": "the lap from which to rerun; by default the task's last"},
@@ -66,7 +68,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--comment": {"metavar": "TEXT", "help": "recorded with the decision"},
     "--format": {"choices": ["dot", "mermaid", "svg"], "help": "the form of the graph; in a terminal, dot by default"},
 }
-_RUN_OPTIONS = ("--workdir", "--input", "--approve", "--answer", "--only")
+_RUN_OPTIONS = ("--workdir", "--input", "--approve", "--answer", "--only", "--no-cache")
 _NOTEBOOK_OPTIONS = ("--step", "--background", "--no-raise")
 
 
@@ -110,13 +112,16 @@ def command_parser(*, in_notebook: bool) -> argparse.ArgumentParser:
     command(
         "show", "show a stored run: by its id or its pipeline's name, or the latest", "[RUN]", "--workdir", *json_option
     )
-    command("resume", "resume a stored run, by default the latest", "[RUN]", *_RUN_OPTIONS, *display_options)
+    command(
+        "resume", "resume a stored run, by default the latest", "[RUN]", "--dry-run", *_RUN_OPTIONS, *display_options
+    )
     command(
         "rerun",
         "redo a task and what follows it, in a new run",
         "TASK",
         "--run",
         "--lap",
+        "--dry-run",
         *_RUN_OPTIONS,
         *display_options,
     )
@@ -127,6 +132,14 @@ def command_parser(*, in_notebook: bool) -> argparse.ArgumentParser:
         "eval", "run a pipeline over a data set, and grade it, as an eval file says", "FILE", "--workdir", *json_option
     )
     command("serve", "start a pipeline's runs as its `start_on` says", "FILE", "--workdir")
+    command(
+        "clean",
+        "show what takes the room under .tagma, and free the stored values",
+        "",
+        "--workdir",
+        "--keep",
+        "--dry-run",
+    )
     command("schema", "print the language's JSON Schema, for editors")
     command("help", "explain the language: a key such as `loop`, or a plugin such as `scripted`", "[TOPIC]")
     return parser

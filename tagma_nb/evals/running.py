@@ -14,10 +14,10 @@ from ..api.pipeline import Pipeline, load_pipeline
 from ..api.run import Run
 from ..api.session import session
 from ..engine.model.events import now
-from ..engine.model.glances import glance
 from ..engine.model.status import Status
 from ..engine.plan.options import LaunchMode, RunOptions, namespace_of
 from ..engine.plan.prepared import PreparedRun, prepare_run
+from ..engine.reuse.hashing import SCALARS, hash_value
 from ..engine.values.feedback import failure_report
 from ..engine.values.remote import fetch_results
 from ..engine.values.rendering import preview, shorten
@@ -29,6 +29,7 @@ from ..spec.problems import PipelineError
 from ..spec.resolved import NoSuchTask, Spec
 from ..store.folders import generate_run_id
 from ..store.masking import Masker, marked_as_secret
+from ..store.plain import plain_digest
 from .cases import Case, EvalError, read_cases
 from .display import progress_bar
 from .graders import Grader, Subject
@@ -235,9 +236,19 @@ def _check_cases(spec: Spec, cases: Sequence[Case], options: RunOptions) -> Mask
     return mask
 
 
+def _digest(inputs: list[tuple[str, Any]]) -> str:
+    """Reports are compared by it, so for JSON data it must never change."""
+
+    def is_json(value: Any) -> bool:
+        parts = value.values() if type(value) is dict else value if type(value) in (list, tuple) else None
+        return type(value) in SCALARS if parts is None else all(map(is_json, parts))
+
+    return (plain_digest(inputs) if is_json(inputs) else hash_value(inputs).hash)[:16]
+
+
 def _summarize(case: Case, mask: Masker) -> CaseSummary:
     shown = (shorten(mask(preview(each)), _MAX_STORED_CHARS) for each in (case.input, case.expected))
-    return CaseSummary(next(shown), glance(sorted(case.input.items())), next(shown), case.tags)
+    return CaseSummary(next(shown), _digest(sorted(case.input.items())), next(shown), case.tags)
 
 
 def _copy_inputs(inputs: Mapping[str, Any]) -> dict[str, Any]:

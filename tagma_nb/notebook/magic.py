@@ -214,21 +214,21 @@ def _read_cell(state: MagicState, arguments: Namespace, cell: str) -> _Request |
     cell_name = arguments.name or f"cell {(kernel and cell_id(kernel)) or pipeline.spec.tasks[0].id}"
     session.cells[pipeline.workdir, cell_name] = pipeline.spec
     if arguments.dry_run:
-        display(commands.dry_run(pipeline, arguments, variables))
+        display(commands.dry_run(pipeline, arguments, variables, _resume_request(pipeline, arguments, cell_name)))
         return None
     if arguments.define:
         _define(pipeline, arguments, variables)
         return None
 
     def launch(mode: LaunchMode) -> RunControl:
-        return commands.launch(pipeline, arguments, variables, _resume_request(pipeline, arguments))(mode)
+        return commands.launch(pipeline, arguments, variables, _resume_request(pipeline, arguments, cell_name))(mode)
 
     return _Request(state, launch, arguments, f"%%tagma {arguments.name}\n{cell}", cell_name)
 
 
-def _resume_request(pipeline: Pipeline, arguments: Namespace) -> ResumeRequest | None:
+def _resume_request(pipeline: Pipeline, arguments: Namespace, cell: str) -> ResumeRequest | None:
     """A `--resume` or `--rerun` left in a cell must not reuse a success from an earlier session."""
-    last = latest_like(pipeline.spec) if arguments.resume or arguments.rerun else None
+    last = latest_like(pipeline.spec, cell) if arguments.resume or arguments.rerun else None
     if last is None or (
         last.status == "success" and not (arguments.rerun and (pipeline.workdir, last.id) in session.runs)
     ):

@@ -1,10 +1,9 @@
-"""Importing a user's modules from a workdir, so that an edit to one takes effect at the next run."""
+"""Importing a user's modules from a workdir."""
 
 import ast
 import contextlib
 import importlib
 import importlib.util
-import os
 import sys
 import threading
 from collections import Counter
@@ -12,9 +11,11 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from types import ModuleType
 
+from .reloading import note_imports, packages_imported_in
+
 _lock = threading.RLock()
-_imported: dict[str, tuple[Path, str, tuple[int, int] | None]] = {}
-"""For each module that came from a workdir: that workdir, its file, and the file's time and size."""
+_imported_from: dict[str, Path] = {}
+"""The workdir of each module that was imported from one here."""
 
 
 @contextlib.contextmanager
@@ -63,46 +64,25 @@ def _imported_in_functions(file: Path) -> Iterator[str]:
     except (OSError, SyntaxError, ValueError):  # If a task needs this file, importing it reports the error.
         return
     functions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
-    for node in (inner for function in functions for inner in ast.walk(function)):
-        if isinstance(node, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module.partition(".")[0]
+    for function in functions:
+        yield from packages_imported_in(function)
 
 
 def import_from(workdir: Path, name: str) -> ModuleType:
     with _lock, importable(workdir):
-        # One edited helper makes stale every module that imported from it, so they go together.
-        if any(root != workdir or _stamp(file) != stamp for root, file, stamp in _imported.values()):
-            _forget_all()
+        if any(root != workdir for root in _imported_from.values()):  # The same names may mean other modules here.
+            for other in _imported_from:
+                sys.modules.pop(other, None)
+                sys.modules.pop(other.partition(".")[0], None)  # A folder without __init__.py has no file of its own.
+            _imported_from.clear()
         if name not in sys.modules:
             importlib.invalidate_caches()
         before = set(sys.modules)
         try:
             return importlib.import_module(name)
         finally:
-            for new in (sys.modules.keys() - before | {name}) - _imported.keys():
-                file = getattr(sys.modules.get(new), "__file__", None)
-                if file and Path(file).with_suffix("") in (
-                    stem := workdir.joinpath(*new.split(".")),
-                    stem / "__init__",
-                ):
-                    _imported[new] = workdir, file, _stamp(file)
-
-
-def _forget_all() -> None:
-    for name, (_, file, stamp) in _imported.items():
-        sys.modules.pop(name, None)
-        sys.modules.pop(name.partition(".")[0], None)  # A folder without __init__.py has no file of its own.
-        if _stamp(file) != stamp:
-            with contextlib.suppress(OSError):  # Bytecode goes by whole seconds, and would hide a quick edit.
-                os.remove(importlib.util.cache_from_source(file))
-    _imported.clear()
-
-
-def _stamp(file: str) -> tuple[int, int] | None:
-    try:
-        status = os.stat(file)
-    except OSError:
-        return None
-    return status.st_mtime_ns, status.st_size
+            for new in (sys.modules.keys() - before | {name}) - _imported_from.keys():
+                file, stem = getattr(sys.modules.get(new), "__file__", None), workdir.joinpath(*new.split("."))
+                if file and Path(file).with_suffix("") in (stem, stem / "__init__"):
+                    _imported_from[new] = workdir
+            note_imports(workdir, sys.modules.keys() - before)

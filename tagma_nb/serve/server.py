@@ -19,12 +19,12 @@ from ..api.session import session
 from ..engine.model.events import now
 from ..engine.plan.options import LaunchMode, RunOptions, namespace_of
 from ..engine.plan.planner import Planner
-from ..engine.reuse.digests import digest
 from ..plugins.extras import missing_extra
 from ..process import child_environment
 from ..spec.problems import PipelineError, Problems, TagmaError
 from ..spec.start_on import StartOn
 from ..store.folders import store_folder
+from ..store.plain import plain_digest
 from ..store.serve_state import ServeState
 from .watchers import next_time, record_existing_files, run_schedule, watch_files
 
@@ -52,7 +52,8 @@ class Server:
         self._check()
         try:
             lock = FileLock(
-                store_folder(self.pipeline.workdir, "serving") / digest(self._pipeline_key, "")[:16], thread_local=False
+                store_folder(self.pipeline.workdir, "serving") / plain_digest(self._pipeline_key)[:16],
+                thread_local=False,
             )
             lock.acquire(timeout=0)
             self._cleanup.callback(lock.release)

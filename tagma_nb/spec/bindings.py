@@ -96,6 +96,7 @@ class Binding(Model):
 
 class InputBinding(Binding):
     required: Flag = Field(False, description="Whether having no value is an error.")
+    shared: Flag = Field(False, description="Hand a function the object itself, and not a private copy.")
 
     @property
     def is_optional(self) -> bool:

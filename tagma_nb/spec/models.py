@@ -142,9 +142,17 @@ class CacheConfig(Model):
     produces: Many[Glob] = Field((), description="Globs of files that it writes. If one is altered, it runs.")
 
 
+_CACHE_OFF = CacheConfig()
+
+
+def is_cache_on(cache: CacheConfig | None) -> bool:
+    """`cache: false` is kept apart from no `cache`, since it overrides what is inherited."""
+    return cache is not None and cache is not _CACHE_OFF
+
+
 def _cache_flag(value: object) -> object:
     if isinstance(value, bool):
-        return {} if value else None
+        return {} if value else _CACHE_OFF
     if value is not None and not isinstance(value, dict | CacheConfig):
         raise ValueError("`cache` is `true`, or a mapping such as `{sources: [data.csv], produces: [model.pkl]}`.")
     return value
@@ -191,6 +199,12 @@ class Settings(Model):
         None, description="Environment variables. Each level adds to the last."
     )
     secrets: Many[Variable] = Field((), description="Environment variables that must be set, and are masked.")
+    cache: Annotated[CacheConfig | None, BeforeValidator(_cache_flag, json_schema_input_type=bool | CacheConfig)] = (
+        Field(
+            None, description="Reuse a result when nothing that it came from has changed. Commands do not inherit it."
+        )
+    )
+    keep: Flag | None = Field(None, description="`false` keeps values out of the store and the journal.")
 
 
 class TaskConfig(Settings):
@@ -223,9 +237,6 @@ class TaskConfig(Settings):
     max_concurrency: Count | None = Field(None, description="The most items of `for_each` that run at once.")
     retry: Retry | None = Field(None, description="Try again after a failure, a timeout or a failed check.")
     loop: Many[LoopConfig] = Field((), description="Go back to an earlier task, a bounded number of times.")
-    cache: Annotated[CacheConfig | None, BeforeValidator(_cache_flag, json_schema_input_type=bool | CacheConfig)] = (
-        Field(None, description="Reuse the last result when nothing that the task reads has changed.")
-    )
 
 
 class Group(Settings):

@@ -9,7 +9,7 @@ from typing import Any
 from .bindings import Binding
 from .graph import Ancestry, References
 from .loops import Loop
-from .models import Kind, LoopConfig, OnFailure, PipelineConfig, Settings, TaskConfig
+from .models import CacheConfig, Kind, LoopConfig, OnFailure, PipelineConfig, Settings, TaskConfig, is_cache_on
 from .problems import Where
 from .source import Source
 
@@ -44,6 +44,12 @@ class Task:
     """For each of the task's loops: the index of its head, and its config."""
     loop: int | None = None
     """The head of the innermost loop around the task."""
+
+    @property
+    def cache(self) -> CacheConfig | None:
+        """Only functions and prompts inherit it: a command is mostly run for what it does."""
+        cache = self.settings.cache if self.kind in ("python", "prompt") else self.config.cache
+        return cache if cache and is_cache_on(cache) else None
 
     @property
     def label(self) -> str:

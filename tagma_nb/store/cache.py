@@ -1,44 +1,50 @@
-"""The cache: a file for each result, named by its key, in a folder whose name has the format's version."""
+"""The cache's entries. Each is a result's record, which points at objects in the store."""
 
-import contextlib
-import os
-import tempfile
-from pathlib import Path
+import zlib
+from collections.abc import Iterable
 
-from .folders import cannot_write, store_folder
+from .objects import ObjectStore
 
-VERSION = 1
-MOST_BYTES = 10 * 1024**3
+_MAX_VARIANTS = 16
 
 
 class Cache:
-    def __init__(self, workdir: Path) -> None:
-        self._workdir = workdir
-        self._folder = workdir / ".tagma" / "cache" / f"v{VERSION}"
+    """One key may have several entries, for the several states of the files and variables that a task read."""
 
-    def read(self, key: str) -> bytes | None:
-        try:
-            os.utime(self._folder / key)  # Pruning goes by last use.
-            return (self._folder / key).read_bytes()
-        except OSError:
-            return None
+    def __init__(self, objects: ObjectStore) -> None:
+        self._objects = objects
 
-    def write(self, key: str, data: bytes) -> None:
-        """A reader finds all of it or nothing. Raises StoreError."""
-        store_folder(self._workdir, "cache", self._folder.name)
-        try:
-            with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
-                Path(scratch, key).write_bytes(data)
-                os.replace(Path(scratch, key), self._folder / key)
-        except OSError as error:
-            raise cannot_write(self._folder, error) from None
+    def read(self, key: str) -> list[tuple[int, bytes]]:
+        """Each entry's number and record, latest first. A damaged one is left out."""
+        with self._objects.index() as index:
+            rows = index.execute("SELECT rowid, checksum, record FROM cache WHERE key = ? ORDER BY rowid DESC", key)
+            for number, _, _ in rows[_MAX_VARIANTS:]:
+                index.execute("DELETE FROM cache WHERE rowid = ?", number)
+        return [
+            (number, record)
+            for number, checksum, record in rows
+            if isinstance(record, bytes) and zlib.crc32(record) == checksum
+        ]
 
-    def prune(self) -> None:
-        """Delete what was used longest ago, until the rest is within the limit."""
-        with contextlib.suppress(OSError):
-            files = [(path.stat(), path) for path in self._folder.rglob("*") if path.is_file()]
-            room = MOST_BYTES
-            for status, path in sorted(files, key=lambda file: -file[0].st_mtime):
-                room -= max(status.st_size, 4096)
-                if room < 0:
-                    path.unlink()
+    def write(self, entries: Iterable[tuple[str, str, bytes]]) -> None:
+        """Each is a key, its variant and a record."""
+        with self._objects.index() as index, index.transaction():
+            for key, variant, record in entries:
+                values = key, variant, self._objects.run_id, zlib.crc32(record), record
+                index.execute("INSERT OR REPLACE INTO cache VALUES (?, ?, ?, ?, ?)", *values)
+
+    def keep(self, numbers: Iterable[int]) -> None:
+        """Count these entries as this run's, so that they last as long as its values."""
+        with self._objects.index() as index, index.transaction():
+            for number in numbers:
+                index.execute("UPDATE cache SET run_id = ? WHERE rowid = ?", self._objects.run_id, number)
+
+    def last_seen(self, step: str) -> bytes | None:
+        """What a task's fingerprint was made of when it last used the cache, to explain a miss."""
+        with self._objects.index() as index:
+            rows = index.execute("SELECT parts FROM last_seen WHERE step = ?", step)
+        return rows[0][0] if rows else None
+
+    def set_last_seen(self, step: str, parts: bytes) -> None:
+        with self._objects.index() as index:
+            index.execute("INSERT OR REPLACE INTO last_seen VALUES (?, ?)", step, parts)

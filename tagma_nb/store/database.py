@@ -2,10 +2,10 @@
 
 import functools
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from filelock import FileLock
 
@@ -20,6 +20,8 @@ class Database:
 
     VERSION: int
     SCHEMA: str
+    MIGRATIONS: ClassVar[Mapping[int, str]] = {}
+    """By version, the statements that bring a file of that version to the next."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -78,7 +80,7 @@ class Database:
     def _prepare(self) -> None:
         # WAL needs shared memory, which machines that mount the same folder do not have.
         mode = "delete" if is_on_network(self.path.parent) else "wal"
-        if self._version() == 0 or self.execute("PRAGMA journal_mode") != [(mode,)]:
+        if self._version() < self.VERSION or self.execute("PRAGMA journal_mode") != [(mode,)]:
             try:
                 with FileLock(self.path.with_suffix(".lock"), mode=0o600):  # Changing mode ignores the busy timeout.
                     self._set_up(mode)
@@ -97,6 +99,11 @@ class Database:
                 for statement in self.SCHEMA.split(";"):
                     self.execute(statement)
                 self.execute(f"PRAGMA user_version = {self.VERSION}")
+        while (version := self._version()) < self.VERSION:
+            with self.transaction():
+                for statement in self.MIGRATIONS[version].split(";"):
+                    self.execute(statement)
+                self.execute(f"PRAGMA user_version = {version + 1}")
 
     def _version(self) -> int:
         [(version,)] = self.execute("PRAGMA user_version")

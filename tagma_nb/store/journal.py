@@ -1,15 +1,17 @@
-"""The journal: every run's entries, and the gates that are open. What the entries mean is the engine's business."""
+"""The journal: every run's entries, and the gates that are open. The engine decides what the entries mean."""
 
+import os
 import zlib
 from collections.abc import Collection
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from .database import Database
-from .folders import is_owned, store_folder
+from .folders import StoreError, is_owned, store_folder
 
-MOST_RUNS = 1000
-MOST_BYTES = 1024**3
+MAX_RUNS = 1000
+MAX_BYTES = 1024**3
+FORMAT_1_SUBJECT = "format 1:"
 _SPAN = 2**32
 """A run's batches have consecutive keys, from its number times this. So a commit touches one page of one tree."""
 
@@ -28,15 +30,17 @@ class RunRow(NamedTuple):
 class GateRow(NamedTuple):
     run_id: str
     place: str
-    """Which gate of the run it is, in words that hold from one resume to the next."""
+    """Which gate of the run it is. This stays the same across resumes."""
     request: bytes
     decision: bytes | None
     subject: str
-    """The digest of the data that it is about, which its request shows only in part."""
+    """The fingerprint of what it is about, which its request shows only in part."""
 
 
 class Journal(Database):
-    VERSION = 1
+    VERSION = 2
+    MIGRATIONS: ClassVar = {1: f"UPDATE gates SET subject = '{FORMAT_1_SUBJECT}' || subject"}
+    """The entries of format 1 stay as they are, and are converted when they are read."""
     SCHEMA = """
         CREATE TABLE runs (
             number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, name TEXT NOT NULL,
@@ -53,6 +57,7 @@ class Journal(Database):
     def __init__(self, workdir: Path) -> None:
         self.workdir = workdir
         super().__init__(store_folder(workdir) / "journal.sqlite")
+        self._path_text = str(self.path)
 
     @staticmethod
     def exists(workdir: Path) -> bool:
@@ -72,7 +77,7 @@ class Journal(Database):
         ]
 
     def begin(self, run_id: str, name: str, moment: float, rerun_of: str | None) -> int:
-        """Mark a new or resumed run as running. Gives the key of its next batch."""
+        """Mark a new or resumed run as running. Returns the key of its next batch."""
         self.execute(
             "INSERT INTO runs (id, name, status, started_at, touched_at, rerun_of) "
             "VALUES (?1, ?2, 'running', ?3, ?3, ?4) "
@@ -86,7 +91,7 @@ class Journal(Database):
     def append(self, key: int, entries: bytes) -> None:
         self.execute("INSERT INTO batches VALUES (?, ?, ?)", key, zlib.crc32(entries), entries)
 
-    def account(self, run_id: str, status: str, cost_usd: float | None, seconds: float, size: int) -> None:
+    def update_totals(self, run_id: str, status: str, cost_usd: float | None, seconds: float, size: int) -> None:
         """`seconds` and `size` are added to the run's own."""
         self.execute(
             "UPDATE runs SET status = ?, cost_usd = ?, seconds = seconds + ?, bytes = bytes + ? WHERE id = ?",
@@ -134,24 +139,37 @@ class Journal(Database):
             if still_open is None or not (gate.decision or gate.place in still_open):
                 self.take_gate(run_id, gate.place)
 
+    def withdraw_gates(self, run_id: str) -> None:
+        """Take a run's undecided gates out of the inbox. If it is resumed after all, it asks again."""
+        self.execute("DELETE FROM gates WHERE run_id = ? AND decision IS NULL", run_id)
+
     def waiting_runs(self) -> set[str]:
         """Those that are suspended, or that were interrupted at a gate."""
         return {run_id for (run_id,) in self.execute("SELECT DISTINCT run_id FROM gates")}
 
     def prune(self, keep: int) -> None:
-        """Delete the oldest runs past `keep`, or past the limit of size. One that is live or waits is passed over."""
-        [(count, size)] = self.execute("SELECT count(*), total(bytes) FROM runs")
-        if count <= keep and size <= MOST_BYTES:
+        """Delete the oldest runs past `keep`, or past the size limit, but none that is live or waits at a gate.
+
+        A run counts for a tenth of the limit at most, so that one very large run does not push out all the others.
+        """
+        size_of_run = f"min(bytes, {MAX_BYTES // 10})"
+        [(count, size)] = self.execute(f"SELECT count(*), total({size_of_run}) FROM runs")
+        if count <= keep and size <= MAX_BYTES:
             return
         with self.transaction():
-            spared = self.waiting_runs()
-            for number, run_id, own in self.execute("SELECT number, id, bytes FROM runs ORDER BY touched_at"):
-                if count <= keep and size <= MOST_BYTES:
+            waiting = self.waiting_runs()
+            for number, run_id, own in self.execute(f"SELECT number, id, {size_of_run} FROM runs ORDER BY touched_at"):
+                if count <= keep and size <= MAX_BYTES:
                     break
-                if run_id not in spared and not is_owned(self.workdir, run_id):
+                if run_id not in waiting and not is_owned(self.workdir, run_id):
                     self.execute("DELETE FROM batches WHERE key BETWEEN ? AND ?", *_keys(number))
                     self.execute("DELETE FROM runs WHERE number = ?", number)
                     count, size = count - 1, size - own
+
+    def check_exists(self) -> None:
+        """SQLite goes on writing to a file that has been deleted, and nobody could ever read that."""
+        if not os.access(self._path_text, os.F_OK):
+            raise StoreError(f"{self.path.parent} was deleted while the run was going. Run the pipeline again.")
 
     def _status(self, run: RunRow) -> str:
         if is_owned(self.workdir, run.id):

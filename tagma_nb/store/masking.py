@@ -54,6 +54,18 @@ class Masker:
     def finds_in_bytes(self, data: bytes | bytearray) -> bool:
         return any(form.encode(errors="surrogatepass") in data for form in self._forms)
 
+    def finds_in_chunks(self, chunks: Iterable[bytes]) -> bool:
+        """Also where a secret lies across two of them, or is in the four-byte characters of a NumPy array."""
+        forms = [form.encode(errors="surrogatepass") for form in self._forms]
+        wide = [form.encode("utf-32-le", errors="surrogatepass") for form in self._forms]
+        carried = b""
+        for chunk in chunks if forms else ():
+            seam = carried + chunk[: 4 * self.longest]
+            if any(form in chunk or form in seam for form in (forms + wide if b"\0\0\0" in chunk[:4096] else forms)):
+                return True
+            carried = chunk[-4 * self.longest :]
+        return False
+
     def data(self, value: Any) -> Any:
         """Plain data with every text in it masked."""
         if isinstance(value, str):

@@ -1,10 +1,11 @@
 """Plain data to bytes and back, exactly: a tuple stays a tuple, and NaN stays NaN.
 
-The format is pickle's, held to a list of types both ways. So reading a journal never runs code from it.
+The format is pickle's, limited to a list of types in both directions. So reading a journal never runs code from it.
 """
 
 import datetime
 import decimal
+import hashlib
 import io
 import pathlib
 import pickle
@@ -24,25 +25,27 @@ _ALLOWED = frozenset(_TYPES.values())
 _NONE = pickle.dumps(None, 5)
 
 
-class _Unfit(Exception):
+class _NotPlain(Exception):
     pass
 
 
 class _Freezer(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         """Pickle asks this about everything but its own built-in types."""
-        if type(value) in _ALLOWED or (type(value) is type and value in _ALLOWED):
-            return NotImplemented
-        if value is numpy_scalar:
-            return NotImplemented
-        if (
-            type(value).__module__ == "numpy"
-            and type(value) is getattr(getattr(value, "dtype", None), "type", None)
-            and value.dtype.kind in "biufU"
-            and value.itemsize
-        ):
-            return numpy_scalar, (value.dtype.str, value.tobytes())
-        raise _Unfit
+        if reduced := reduce_plain(value):
+            return reduced[0]
+        raise _NotPlain
+
+
+def reduce_plain(value: Any) -> tuple[Any] | None:
+    """What `reducer_override` must return for a plain object, in a tuple; or None for any other."""
+    kind = type(value)
+    if kind in _ALLOWED or (kind is type and value in _ALLOWED) or value is numpy_scalar:
+        return (NotImplemented,)
+    is_numpy_scalar = kind.__module__ == "numpy" and kind is getattr(getattr(value, "dtype", None), "type", None)
+    if is_numpy_scalar and value.dtype.kind in "biufU" and value.itemsize:
+        return ((numpy_scalar, (value.dtype.str, value.tobytes())),)
+    return None
 
 
 def numpy_scalar(kind: str, data: bytes) -> Any:
@@ -65,7 +68,7 @@ class _Bounded(bytearray):
 
     def write(self, piece: bytes) -> None:
         if len(self) + len(piece) > self.limit:
-            raise _Unfit
+            raise _NotPlain
         self += piece
 
 
@@ -79,10 +82,18 @@ def freeze(value: Any, mask: Masker, limit: int = LARGEST) -> bytes | None:
     frozen.limit = limit
     try:
         _Freezer(frozen, 5).dump(value)
-    except (_Unfit, RuntimeError):  # It is too deep, or a thread is changing it.
+    except (_NotPlain, RuntimeError):  # It is too deep, or a thread is changing it.
         return None
     return None if mask.finds_in_bytes(frozen) else bytes(frozen)
 
 
 def thaw(frozen: bytes) -> Any:
     return None if frozen == _NONE else _Thawer(io.BytesIO(frozen)).load()
+
+
+def plain_digest(value: Any) -> str:
+    """Journals and eval reports hold these digests, so this must never change."""
+    pickler = pickle.Pickler(file := io.BytesIO(), 4)
+    pickler.fast = True  # Whether two equal texts are one object must make no difference.
+    pickler.dump(value)
+    return hashlib.sha256(file.getvalue()).hexdigest()

@@ -52,6 +52,11 @@ class Stream:
             if self._size <= MAX_INLINE_BYTES:
                 self._text = self.text()
 
+    def check_exists(self) -> None:
+        """For a file that a program has written to. If it is gone, its size of zero would pass for no output."""
+        if not os.access(self.path, os.F_OK):
+            raise OutputGone(f"its output was lost: {os.path.dirname(self.path)} was deleted while it ran")
+
     def rename(self, path: str) -> None:
         with contextlib.suppress(OSError):  # Windows refuses while a leftover process holds the file.
             os.rename(self.path, path)

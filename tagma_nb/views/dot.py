@@ -49,7 +49,7 @@ def to_dot(spec: Spec) -> str:
         text_width = max(
             _text_width(node_label(task)) * 8.6,
             _text_width(kind_of(task)) * 6.2,
-            150 if task.config.for_each is not None else 116,
+            184 if task.config.for_each is not None else 116,
         )
         subgraphs[task.track].node(
             f"n{task.index}", graphviz.escape(node_label(task)), width=f"{(text_width + 24) / 72:.2f}"

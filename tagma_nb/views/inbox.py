@@ -9,6 +9,7 @@ from ..approvals import AnswerError
 from ..spec.problems import TagmaError
 from . import frames
 from .base import Widget
+from .listings import gate_origin
 from .resources import widget_script
 from .values import message_html
 
@@ -29,7 +30,8 @@ class InboxWidget(Widget):
 
     def _frame(self, errors: Mapping[str, str]) -> dict[str, Any]:
         cards = [
-            frames.card(request, errors.get(request.id, "")) | {"run_id": request.run_id}
+            frames.card(request, errors.get(request.id, ""))
+            | {"run_id": request.run_id, "origin": gate_origin(request, self._inbox.pipelines[request.run_id])}
             for request in self._inbox[:_MAX_CARDS]
         ]
         self._serial += 1  # An equal frame is not sent, and a repeated error must still enable the buttons.

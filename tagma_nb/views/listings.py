@@ -1,13 +1,16 @@
 """Lists of runs, of open gates and of a dry run's steps, as text and as HTML."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 
 from ..approvals import ApprovalRequest
+from ..engine.model.events import now
 from ..engine.model.step_id import StepId
 from ..engine.plan.dry_run import PlannedStep
 from ..spec.durations import format_duration
+from ..spec.problems import plural
+from ..store.eviction import format_size
 from .looks import LOOKS
 from .panel import badge
 from .plain import clean_text, one_line
@@ -18,13 +21,11 @@ _HEADINGS = ["Run", "Pipeline", "Status", "Started", "Duration", "Cost", "Rerun 
 _NO_RUNS = "No run is stored here."
 _NOTHING_RAN = "This was a dry run: nothing has run."
 _MAX_HTML_ROWS = 100
+_MAX_LARGEST_RUNS = 10
 
 
 def runs_text(runs: Sequence[Any]) -> str:
-    rows = [_HEADINGS, *map(_run_cells, runs)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-    return "\n".join(lines) if runs else _NO_RUNS
+    return _aligned([_HEADINGS, *map(_run_cells, runs)]) if runs else _NO_RUNS
 
 
 def runs_html(runs: Sequence[Any]) -> str:
@@ -56,14 +57,59 @@ def steps_html(steps: Sequence[PlannedStep]) -> str:
     return page(f'{table(["Task", "Kind", "Would run"], rows, "tg-tasks")}<p class="tg-muted">{more}{_NOTHING_RAN}</p>')
 
 
-def inbox_text(requests: Sequence[ApprovalRequest], approve_command: str) -> str:
+def gate_origin(request: ApprovalRequest, pipeline: str) -> str:
+    """Such as `nightly · 3 hours ago`."""
+    seconds = (now() - request.created_at).total_seconds()
+    ages = (
+        plural(int(seconds // size), unit)
+        for unit, size in (("day", 86400), ("hour", 3600), ("minute", 60))
+        if seconds >= size
+    )
+    age = next(ages, None)
+    return f"{one_line(pipeline, 40)} · {f'{age} ago' if age else 'just now'}"
+
+
+def inbox_text(requests: Sequence[ApprovalRequest], pipelines: Mapping[str | None, str], approve_command: str) -> str:
     lines = []
     for request in requests:
         lines.append(f"{request.run_id}  {StepId(request.asked_by).short}  {clean_text(request.as_text())}")
+        lines.append(f"  {gate_origin(request, pipelines[request.run_id])}")
         if request.form:
             lines.append(f"  fields: {', '.join(each.name for each in request.form)}")
     hint = f"Answer with {approve_command}, or with `reject`. For a question, add the answer."
     return "\n".join([*lines, hint]) if requests else "No gate is open."
+
+
+def disk_usage_text(usage: Any) -> str:
+    totals = {"Values": usage.store, "Journal": usage.journal, "Logs": usage.logs, "Older cache": usage.older_cache}
+    lines = [
+        " · ".join(f"{label} {format_size(size)}" for label, size in totals.items() if size)
+        or "Nothing is stored here."
+    ]
+    rows = [
+        [
+            run.run_id,
+            one_line(run.pipeline, 40),
+            f"{run.last_used.astimezone():%Y-%m-%d %H:%M}",
+            format_size(run.size),
+            format_size(run.own_size),
+            "live or waiting" * run.is_protected,
+        ]
+        for run in usage.runs[:_MAX_LARGEST_RUNS]
+    ]
+    if rows:
+        lines.append(_aligned([["Run", "Pipeline", "Last used", "Values", "Its own", ""], *rows]))
+    return "\n".join(
+        [
+            *lines,
+            "Nothing was freed: this was a dry run." if usage.freed is None else f"Freed {format_size(usage.freed)}.",
+        ]
+    )
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def _run_cells(run: Any) -> list[str]:

@@ -6,7 +6,7 @@ A "look" is a key of `LOOKS`: a task or run status, or `gate` or `ready` for a t
 from typing import NamedTuple
 
 from ..engine.model.state import RunState, TaskState
-from ..engine.model.status import FAILURES, RunStatus, Status
+from ..engine.model.status import FAILURES, UNFINISHED, RunStatus, Status
 from ..plugins import Usage
 from ..spec.durations import format_duration
 from ..spec.resolved import Spec, Task
@@ -76,11 +76,18 @@ def join_caption(look: str, progress: str) -> str:
 def progress_text(task: TaskState) -> str:
     """What follows the status in a caption: `reused`, an item count, an attempt number, a duration or nothing."""
     if task.update.reused and task.status is Status.SUCCESS:
-        return "reused"
+        return "reused" if task.item_count is None else f"{task.item_count:,} reused"
     if task.item_count is not None and task.counts is not None:
         succeeded = f"{task.counts[Status.SUCCESS]:,}/{task.item_count:,}"
         failed = sum(task.counts[status] for status in FAILURES)
-        return f"{succeeded}, {failed:,} ✗" if failed else succeeded
+        reused = 0 if task.status in UNFINISHED else sum(each.reused for each in (task.parts or {}).values())
+        return (
+            f"{succeeded}, {failed:,} ✗"
+            if failed
+            else f"{reused:,}/{task.item_count:,} reused"
+            if reused
+            else succeeded
+        )
     if task.attempt > 1 and task.status is Status.RUNNING:
         return f"try {task.attempt}"
     return "" if task.duration is None else format_duration(task.duration)

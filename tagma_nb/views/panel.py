@@ -3,14 +3,17 @@
 from collections.abc import Container, Iterator
 from html import escape
 
-from ..engine.model.results import IN_STDOUT, NOT_HELD
+from ..engine.model.results import IN_STDOUT, NOT_HELD, Result
 from ..engine.model.state import TaskState
 from ..engine.model.status import Status
+from ..engine.values.previews import is_figure, preview_of_saved
 from ..engine.values.rendering import describe
 from ..spec.resolved import Task
+from ..store.masking import Masker
+from ..store.values import LoadedOnUse
 from .looks import LOOKS, caption, usage_caption
 from .plain import clean_text, one_line
-from .values import display_html, is_figure, markdown, message_html, pre, table, value_html
+from .values import display_html, markdown, message_html, pre, saved_html, table, value_html
 
 _HEADINGS = {
     "command": "Command",
@@ -57,10 +60,15 @@ def output_html(task: TaskState, limit: int) -> str:
     )
 
 
-def has_object_value(task: TaskState) -> bool:
-    """Whether the task's value is a Python object in this process, and not just its stdout."""
-    held = task.result.held if task.result and task.status is Status.SUCCESS else None
-    return held is not None and held is not IN_STDOUT and held is not NOT_HELD and not task.is_remote
+def value_description(task: TaskState) -> str:
+    """A few words on the task's value. Empty if it has none, or that is just its stdout."""
+    result = task.result
+    if result is None or task.status is not Status.SUCCESS or result.held is None or result.held is IN_STDOUT:
+        return ""
+    if result.held is not NOT_HELD:
+        return task.mask(describe(result.held))
+    description = preview_of_saved(result.saved, task.mask).description if result.saved else ""
+    return "" if description == "None" else description
 
 
 def _fields(task: TaskState, definition: Task | None, limit: int) -> Iterator[tuple[str, str]]:
@@ -83,23 +91,43 @@ def _fields(task: TaskState, definition: Task | None, limit: int) -> Iterator[tu
             "Inputs",
             table((), ((f"<code>{escape(name)}</code>", escape(one_line(text, 200))) for name, text in inputs.items())),
         )
-    if task.outputs:
-        rows = ((f"<code>{escape(name)}</code>", value_html(value, mask)) for name, value in task.outputs.items())
-        yield "Outputs", table((), rows)
+    if result and task.status is Status.SUCCESS and result.outputs:
+        yield (
+            "Outputs",
+            table((), ((f"<code>{escape(name)}</code>", _output_html(result, name, mask)) for name in result.outputs)),
+        )
     if update.normalized_output:
         is_scripted = update.resolved_driver == "scripted"
         yield "Answer (scripted)" if is_scripted else "Answer", markdown(update.normalized_output[: 2 * limit])
-    elif has_object_value(task) and not _is_shown_elsewhere(task):
-        yield "Value", value_html(task.value, mask)
-    elif task.is_remote and result:
-        yield "Value", escape(describe(result.held))
+    elif task.is_remote:
+        yield "Value", escape(value_description(task))
+    elif result and value_description(task) and not _is_shown_elsewhere(task, result):
+        yield (
+            "Value",
+            saved_html(result.saved, mask)
+            if result.saved and result.held is NOT_HELD
+            else value_html(result.held, mask),
+        )
     if task.displays:
         yield "Shown", "".join(map(display_html, task.displays))
     if usage := update.usage and usage_caption(update.usage):
         yield "Usage", f"<div>{escape(usage)}</div>"
 
 
-def _is_shown_elsewhere(task: TaskState) -> bool:
+def _output_html(result: Result, name: str, mask: Masker) -> str:
+    saved = result.saved_outputs.get(name)
+    return (
+        saved_html(saved, mask)
+        if saved and isinstance(result.outputs, LoadedOnUse)
+        else value_html(result.outputs[name], mask)
+    )
+
+
+def _is_shown_elsewhere(task: TaskState, result: Result) -> bool:
     """Whether another field already shows the value: a dict under Outputs, or a figure among the displays."""
-    value = task.value
-    return value.keys() == task.outputs.keys() if isinstance(value, dict) else bool(task.displays) and is_figure(value)
+    value, preview = result.held, result.saved and result.saved.ref.preview
+    if value is NOT_HELD and result.saved and result.saved.is_small and not result.saved.why_gone():
+        value = result.saved.load_plain()
+    if isinstance(value, dict):
+        return value.keys() == set(result.outputs)
+    return bool(task.displays) and (is_figure(value) or bool(preview and preview.image))

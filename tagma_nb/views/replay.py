@@ -1,5 +1,7 @@
 """A finished run, with a slider that replays it event by event."""
 
+import bisect
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +10,7 @@ from ..engine.model import events
 from ..engine.model.descriptions import describe_event
 from ..engine.model.state import RunState
 from ..engine.model.step_id import StepId
+from ..engine.reuse.definitions import stored_spec
 from ..spec.resolved import Spec
 from . import frames
 from .layout import Layout
@@ -22,7 +25,10 @@ class ReplayWidget(View):
 
     def __init__(self, spec: Spec, final_state: RunState, history: History, graph_layout: Layout) -> None:
         self._final_state, self._history = final_state, history
-        self._events = list(history.to_the_end())
+        sessions = [*(each.events for each in history.sessions[:-1]), list(history.to_the_end())]
+        self._events = list(itertools.chain.from_iterable(sessions))
+        self._starts = list(itertools.accumulate(map(len, sessions[:-1]), initial=0))
+        """Where the run started, and each resume. The state begins afresh there."""
         self._position = len(self._events)
         self._rows = frames.rows(spec, final_state, range(len(spec.tasks)))
         super().__init__(spec, final_state, graph_layout, event_count=len(self._events))
@@ -42,14 +48,17 @@ class ReplayWidget(View):
         if to == len(self._events):
             self._state, self._position = self._final_state, to
             return
-        if to < self._position:
-            self._state, self._position = (
-                RunState(self._final_state.run_id, self._final_state.tasks, self._final_state.mask),
-                0,
+        session = max(bisect.bisect_left(self._starts, to) - 1, 0)
+        header = self._history.sessions[session].header
+        if to < self._position or self._position <= self._starts[session]:
+            final, earlier_tasks = self._final_state, stored_spec(header.definitions[0], self._spec.workdir).tasks
+            self._state = RunState(
+                final.run_id, dict.fromkeys([*final.tasks, *(task.id for task in earlier_tasks)]), final.mask
             )
+            self._position = self._starts[session]
         new_events, self._position = self._events[self._position : to], to
         state = self._history.fold(self._state, new_events)
-        state.as_of = max(filter(None, [state.as_of, self._history.header.at, *map(events.time_of, new_events)]))
+        state.as_of = max(filter(None, [state.as_of, header.at, *map(events.time_of, new_events)]))
 
     def _sections(self) -> dict[str, Any]:
         description = _event_caption(self._events[self._position - 1]) if self._position else "nothing has happened yet"

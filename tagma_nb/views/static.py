@@ -6,13 +6,12 @@ from html import escape
 
 from ..engine.model.state import RunState, TaskState
 from ..engine.model.status import FAILURES, Status
-from ..engine.values.rendering import describe
 from ..spec.durations import format_duration
 from ..spec.resolved import Spec, Task
 from .drawing import as_image, draw
 from .layout import Geometry, Layout
 from .looks import LOOKS, caption, elapsed, gated_steps, kind_of, look_of, run_look, status_counts, usage_caption
-from .panel import badge, fields_html, has_object_value, output_html, state_badge
+from .panel import badge, fields_html, output_html, state_badge, value_description
 from .plain import one_line
 from .resources import stylesheet
 from .values import message_html, table
@@ -156,7 +155,7 @@ def _rows(spec: Spec, state: RunState, shown: list[Task]) -> Iterator[list[str]]
 def _details(task: TaskState, definition: Task | None, *, is_open: bool = False) -> str:
     already_in_summary = ("Reason", "Note") if len(task.reason or "") <= _SUMMARY_LENGTH else ()
     body = fields_html(task, definition, _TEXT_BYTES, already_in_summary) + output_html(task, _TEXT_BYTES)
-    parts = sorted((task.parts or {}).values(), key=lambda part: part.status not in FAILURES)
+    parts = sorted(task.items or (task.parts or {}).values(), key=lambda part: part.status not in FAILURES)
     if parts:
         rows = ([escape(part.label), state_badge(part), _details(part, None)] for part in parts[:_MAX_PARTS])
         body += table((), rows) + _more_note(len(parts) - _MAX_PARTS)
@@ -176,7 +175,7 @@ def _summary(task: TaskState, definition: Task | None) -> str:
     if task.reason:
         return message_html(one_line(task.reason, _SUMMARY_LENGTH))
     last_line = (task.update.normalized_output or task.update.stdout).rstrip().rpartition("\n")[2]
-    result = last_line or (task.mask(describe(task.value)) if has_object_value(task) else "")
+    result = last_line or value_description(task)
     text = one_line(result, _SUMMARY_LENGTH) or (
         one_line(task.mask(definition.text), _SUMMARY_LENGTH) if definition else "details"
     )

@@ -1,22 +1,22 @@
 """Values, answers and displays as HTML. Text from a task is escaped."""
 
-import pprint
+import contextlib
 from collections.abc import Iterable, Mapping
 from functools import cache
 from html import escape
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from ..engine.values.rendering import describe, is_table, shorten
+from ..engine.values.previews import MAX_TEXT_LENGTH, is_figure, preview_of, preview_of_saved
+from ..engine.values.rendering import shorten
 from ..process.figures import figure_bundle
 from ..store.masking import Masker
+from ..store.objects import ObjectGone
+from ..store.values import Preview, SavedValue
 from .plain import clean_text, one_line
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
-_MAX_ROWS, _MAX_COLUMNS = 8, 12
-_MAX_TEXT_LENGTH = 4000
 _MAX_DISPLAY_LENGTH = 400_000
 
 
@@ -55,21 +55,20 @@ def _markdown() -> "MarkdownIt":
 
 
 def value_html(value: Any, mask: Masker) -> str:
-    try:
-        if is_table(value):
-            return _table_html(value, mask)
-        if is_figure(value):
+    if is_figure(value):
+        with contextlib.suppress(Exception):  # The user's own artists are drawn.
             return display_html(figure_bundle(value.figure))
-        return pre(
-            shorten(mask(value[: 2 * _MAX_TEXT_LENGTH] if isinstance(value, str) else _repr(value)), _MAX_TEXT_LENGTH)
-        )
-    except Exception:  # It is the user's object, and may raise anything.
-        return pre(type(value).__name__)
+    return _preview_html(preview_of(value, mask))
 
 
-def is_figure(value: object) -> bool:
-    """A matplotlib figure, or something that is drawn on one."""
-    return type(value).__module__.startswith(("matplotlib", "seaborn")) and hasattr(value, "figure")
+def saved_html(saved: SavedValue, mask: Masker) -> str:
+    """From its stored preview, so nothing is unpickled."""
+    preview, why = preview_of_saved(saved, mask), saved.why_gone()
+    html = _preview_html(preview) if saved.ref.preview or not why else ""
+    if preview.image:
+        with contextlib.suppress(ObjectGone):
+            html = display_html({"image/png": bytes(saved.loader.objects.read(preview.image)).decode()})
+    return html + (f'<div class="tg-muted">{message_html(f"The value is gone, because {why}.")}</div>' if why else "")
 
 
 def display_html(bundle: Mapping[str, Any]) -> str:
@@ -79,26 +78,14 @@ def display_html(bundle: Mapping[str, Any]) -> str:
     if isinstance(html := bundle.get("text/html"), str) and len(html) < _MAX_DISPLAY_LENGTH:
         return f'<div class="jp-RenderedHTMLCommon">{html}</div>'  # The user's own code asked for HTML.
     if isinstance(text := bundle.get("text/markdown"), str):
-        return markdown(shorten(text, _MAX_TEXT_LENGTH))
-    return pre(shorten(str(bundle.get("text/plain", "")), _MAX_TEXT_LENGTH))
+        return markdown(shorten(text, MAX_TEXT_LENGTH))
+    return pre(shorten(str(bundle.get("text/plain", "")), MAX_TEXT_LENGTH))
 
 
-def _repr(value: Any) -> str:
-    if type(value) in (list, tuple, dict, set) and len(value) > 50:
-        first = list(islice(value.items() if isinstance(value, dict) else value, 20))
-        return f"{describe(value)}, which begins:\n{pprint.pformat(first, depth=3, width=100, compact=True)}"
-    return pprint.pformat(value, depth=4, width=100, compact=True, sort_dicts=False)
-
-
-def _table_html(value: Any, mask: Masker) -> str:
-    def cell(content: object) -> str:
-        return escape(one_line(mask(f"{content:.6g}" if isinstance(content, float) else str(content)), 60))
-
-    head = value.head(_MAX_ROWS)
-    head = head.to_frame() if len(head.shape) == 1 else head
-    if hasattr(head, "itertuples"):
-        columns, rows = [head.index.name or "", *head.columns], head.itertuples(name=None)
-    else:
-        columns, rows = head.columns, head.rows()
-    grid = table(map(cell, columns[:_MAX_COLUMNS]), (map(cell, row[:_MAX_COLUMNS]) for row in rows))
-    return f'<div class="tg-scroll">{grid}</div><div class="tg-muted">{escape(describe(value))}</div>'
+def _preview_html(preview: Preview) -> str:
+    if preview.table is None:
+        return pre(preview.description if preview.text is None else preview.text)
+    headings, *rows = ([escape(one_line(cell, 60)) for cell in row] for row in preview.table)
+    return (
+        f'<div class="tg-scroll">{table(headings, rows)}</div><div class="tg-muted">{escape(preview.description)}</div>'
+    )

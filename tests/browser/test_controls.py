@@ -102,6 +102,20 @@ def test_stepping_and_the_replay(lab):
         assert not notebook.errors
 
 
+def test_a_replay_covers_a_run_across_its_resume(lab):
+    cell = "%%tagma r --no-raise\ntasks: [{id: a, command: echo}, {id: b, command: test -e ok, depends_on: a}]"
+    with lab.notebook(cell, "open('ok', 'w').close()\nr.resume().show()") as notebook:
+        notebook.run_all()
+        replay = notebook.output(2)
+        expect(replay.locator(".tg-event")).to_contain_text("the run ends: success")
+        replay.get_by_label("Event", exact=True).fill("6")
+        expect(replay.locator(".tg-event")).to_contain_text("the run ends: failed")
+        expect(replay.locator('.tg-node[aria-label^="b:"]')).to_contain_text("failed")
+        replay.get_by_label("Event", exact=True).fill("8")
+        expect(replay.locator('.tg-node[aria-label^="a:"]')).to_contain_text("reused")
+        assert not notebook.errors
+
+
 def test_a_reload_at_a_gate_brings_the_buttons_back(lab):
     with lab.notebook("%%tagma\ntasks: [{id: ship, command: touch shipped, trigger: manual}]") as notebook:
         notebook.run_all()

@@ -60,3 +60,18 @@ def test_a_live_run_is_answered_from_other_processes_and_the_first_answer_wins(l
     assert sorted(codes) == [0, 2, 2, 2]
     [decision] = run.wait(30).decisions
     assert (decision.reason, run.success) == (commands[codes.index(0)][3], codes.index(0) % 2 == 0)
+
+
+def test_the_cache_is_turned_off_a_resume_is_forecast_and_the_store_is_cleaned(tagma, tmp_path):
+    text = "tasks: [{id: a, command: seq 9000, cache: true}, {id: b, command: cat n, depends_on: a}, {id: c, command: exit 1, depends_on: b}]"
+    (tmp_path / "n").write_text("1")
+    tagma("run", "p.yaml", pipeline=text)
+    assert ["reused" in tagma("run", "p.yaml", *options).stdout for options in ([], ["--no-cache"])] == [True, False]
+    (tmp_path / "n").write_text("2")
+    forecast = tagma("resume", "--dry-run").stdout
+    assert "(would be reused)" in forecast and "(would run: `b` has changed: `n`)" in forecast
+    assert "Nothing was freed" in tagma("clean", "--dry-run").stdout
+    assert "`lots` is not a size" in tagma("clean", "--keep", "lots").stderr
+    assert "Freed 0 kB" in tagma("clean", "--keep", "1GB").stdout
+    assert ("Freed 0 kB" in tagma("clean").stdout, list((tmp_path / ".tagma/store/objects").iterdir())) == (False, [])
+    assert len(tagma("runs").stdout.splitlines()) == 4

@@ -8,21 +8,21 @@ import weakref
 import pandas as pd
 import pytest
 
-from tagma_nb import NoValue, load_pipeline
+from tagma_nb import load_pipeline
 from tagma_nb.engine.kinds import python
 from tagma_nb.engine.kinds.context import TaskContext
 from tagma_nb.engine.kinds.supervision import within
 from tagma_nb.plugins import TriggerTimeoutError
 
 
-def test_objects_pass_as_they_are_and_functions_run_off_the_loop(run):
+def test_objects_pass_as_equal_copies_and_functions_run_off_the_loop(run):
     table = pd.DataFrame({"n": range(3)})
 
     def make():
         return table
 
     def use(make, /, *, unfilled=5):
-        return make is table, unfilled, threading.current_thread().name
+        return make is not table and make.equals(table), unfilled, threading.current_thread().name
 
     done = run("tasks: [{id: make, python: make}, {id: use, python: use, depends_on: make}]", make, use)
     assert done["make"].value is table and done["use"].value == (True, 5, "tagma-worker")
@@ -141,8 +141,7 @@ def test_earlier_laps_let_their_objects_go(run):
     task = run("tasks: [{id: a, python: make, loop: {to: a, when: lap < 50, max_laps: 50}}]", make)["a"]
     gc.collect()
     assert len(task.history) == 50 and len(alive) <= 2
-    with pytest.raises(NoValue, match="earlier lap"):
-        _ = task.history[0].value
+    assert type(task.history[0].value) is Big
 
 
 def test_a_large_fan_out_keeps_its_order(run):

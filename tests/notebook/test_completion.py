@@ -11,7 +11,7 @@ TOP = "%%tagma\ntasks:\n  - id: fetch-data\n    command: echo {a: b} '{'\n"
     [
         ("%%tagma\nta|", ["tasks: "]),
         ("%%tagma\npipeline:\n  tracks:\n    - id: a\n      on_|", ["on_failure: "]),
-        ("%%tagma r --no|", ["--no-raise"]),
+        ("%%tagma r --no|", ["--no-raise", "--no-cache"]),
         (TOP + "    dep|", ["depends_on: "]),
         (TOP + "    comm|", []),
         (TOP + "  - id: b\n    comm|", ["command: "]),

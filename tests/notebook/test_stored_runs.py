@@ -62,3 +62,15 @@ def test_a_rerun_never_takes_another_pipelines_task_and_a_leftover_option_reuses
     with running_kernel(folder) as kernel:
         kernel.run(cell % ("one --rerun train", "test -e fixed"))
         assert kernel.run("print(one['day'].value)") == "tuesday\n"
+
+
+def test_a_rerun_in_an_unnamed_cell_builds_on_that_cells_run_with_the_inputs_now_on_its_line(tmp_path_factory):
+    cell = "%%%%tagma %s\ninputs: {n: {default: 1}}\ntasks: [{id: a, command: 'echo %s{{inputs.n}}'}, {id: b, command: 'echo {{inputs.a}}', depends_on: a}]"
+    with running_kernel(tmp_path_factory.mktemp("k")) as kernel:
+        kernel.run(cell % ("--input n=5", "one"), cell_id="one")
+        kernel.run("first = _run")
+        kernel.run(cell % ("", "two"), cell_id="two")
+        kernel.run(cell % ("--input n=5 --rerun b", "one"), cell_id="one")
+        assert kernel.run("print(_run.rerun_of == first.id, _run['a'].reused, _run['b'].value)") == "True True one5\n"
+        kernel.run(cell % ("--rerun b", "one"), cell_id="one")
+        assert kernel.run("print(_run['b'].value)") == "one1\n"

@@ -197,7 +197,7 @@ def test_each_lap_sends_a_large_value_as_it_then_is(start, names):
         "weights = numpy.zeros(200_000)\ndef step(weights): weights += 1\ndef score(weights): return weights[0]", names
     )
     run = start(
-        "[{id: step, python: step, executor: local}, {id: score, python: score, depends_on: step, loop: {to: step, when: lap < 3, max_laps: 3}}]"
+        "[{id: step, python: step, executor: local, inputs: {weights: {shared: true}}}, {id: score, python: score, depends_on: step, loop: {to: step, when: lap < 3, max_laps: 3}}]"
     )
     assert run.wait()["score"].value == 3
 

@@ -3,6 +3,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+from fractions import Fraction
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,7 +17,7 @@ from tagma_nb.store import database
 from tests.support.waiting import until
 
 HELLO = "tasks: [{id: a, command: echo hi}]"
-SAMPLES = sorted((Path(__file__).parent / "samples").iterdir())
+SAMPLES = sorted((Path(__file__).parent / "samples").glob("format-?"))
 
 
 def sql(folder, statement):
@@ -59,6 +60,25 @@ def test_what_each_format_stored_opens_whole(sample, tmp_path):
     assert (resumed["first"].reused, resumed["last"].value) == (True, "one teal")
     assert resumed["last"].note.startswith("ran")
     assert load_pipeline("tasks: [{id: first, command: echo one, cache: true}]", tmp_path).run()["first"].reused
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_run_that_each_format_left_suspended_is_approved_and_repeats_no_command(tmp_path, version):
+    """Format 1 did not store the fraction, so that is made again."""
+    shutil.copytree(Path(__file__).parent / f"samples/suspended-{version}", tmp_path / ".tagma")
+    assert open_run("waits", tmp_path).approve("ship")
+    done = resume("waits", tmp_path, background=True).wait(20)
+    assert (done.status, done["each"].value, done["share"].value, done["ship"].value) == (
+        "success",
+        ["1", "2"],
+        Fraction(1, 3),
+        "1/3",
+    )
+    assert (len(done["long"].value.split()), (tmp_path / "ran").read_text()) == (4000, "ship\n")
+    session.runs.clear()
+    assert open_run("waits", tmp_path).rerun("ship", approve="ship").success
+    assert (tmp_path / "ran").read_text() == "ship\n" * 2
+    assert load_pipeline("tasks: [{id: long, command: seq 4000, cache: true}]", tmp_path).run()["long"].reused
 
 
 def test_a_success_is_committed_before_its_dependent_starts(run, tmp_path):
@@ -156,7 +176,7 @@ def test_on_a_network_file_system_it_does_without_wal(run, tmp_path, monkeypatch
 
 
 def test_pruning_spares_live_and_suspended_runs(run, load, tmp_path, monkeypatch):
-    monkeypatch.setattr("tagma_nb.engine.run.runner.MOST_RUNS", 4)
+    monkeypatch.setattr("tagma_nb.engine.run.runner.MAX_RUNS", 4)
     suspended = Run.of(
         session.launch(
             load("tasks: [{id: a, command: echo, trigger: manual}]").spec, {}, {}, LaunchMode(attended=False)
@@ -171,8 +191,10 @@ def test_pruning_spares_live_and_suspended_runs(run, load, tmp_path, monkeypatch
     assert sql(tmp_path, "SELECT count(DISTINCT key >> 32) FROM batches") == [(4,)]
     live.abort()
     live.wait()
-    monkeypatch.setattr("tagma_nb.store.journal.MOST_BYTES", 1)
-    assert {run(HELLO).id, suspended.id} == {each.id for each in runs(tmp_path)}
+    monkeypatch.setattr("tagma_nb.store.journal.MAX_BYTES", 100)
+    monkeypatch.setattr("tagma_nb.engine.run.runner.MAX_RUNS", 1000)
+    latest = [run(HELLO).id for _ in range(20)]
+    assert {*latest[-10:], suspended.id} == {each.id for each in runs(tmp_path)}  # Each counts for a tenth at most.
 
 
 def test_looking_makes_nothing(tmp_path):

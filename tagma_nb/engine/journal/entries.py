@@ -1,6 +1,7 @@
 """What the journal holds: events, and beside them what a resume needs. A change here is a change of its format."""
 
 import json
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
@@ -8,7 +9,9 @@ import msgspec
 from msgspec import Struct, field
 
 from ...plugins import Usage
+from ...store.values import ValueRef
 from ..model.events import Event, TaskUpdate
+from ..model.fingerprint import Fingerprint
 from ..model.step_id import StepId
 
 Passes = tuple[int, ...]
@@ -39,14 +42,20 @@ class ResultRecord(Struct, omit_defaults=True, tag="kept", tag_field="type", gc=
     """Whether `update` also stands here as an event."""
     is_attempt: bool = True
     """If not, the task was turned away before it began, or this is the sum of its items."""
-    value: bytes | None = None
-    """Frozen. Without it, the value is in the output or in the cache, or was not stored."""
-    outputs: dict[str, bytes] = {}
+    value: ValueRef | None = field(default=None, name="ref")
+    outputs: dict[str, ValueRef] = field(default={}, name="output_refs")
+    streams: dict[str, ValueRef] = {}
+    """For `stdout` and `stderr`, where `update` does not hold all of it."""
+    displays: ValueRef | None = None
+    inner_tasks: dict[str, str] | None = None
+    """For a `uses`, the step that gives each entry of its value."""
+    fingerprint: Fingerprint | None = None
+    steering_seen: dict[str, str] = {}
+    is_provisional: bool = False
+    """It holds only once a `Verified` entry covers it."""
     value_is_output: bool = False
     output_sizes: tuple[int, int] = (0, 0)
     output_has_secret: bool = False
-    cache_key: str | None = None
-    cached_at: str | None = None
     elements: str = ""
     """The digests of the `for_each` elements that it worked on, from the outermost in."""
     items: int | None = None
@@ -56,6 +65,16 @@ class ResultRecord(Struct, omit_defaults=True, tag="kept", tag_field="type", gc=
     was_passed_over: bool = False
     """The scheduler skipped it, and will again."""
     calls: tuple[str, ...] = ()
+    # Format 1 held plain values in the record, and others only in its cache.
+    frozen_value: bytes | None = field(default=None, name="value")
+    frozen_outputs: dict[str, bytes] = field(default={}, name="outputs")
+    cache_key: str | None = None
+    cached_at: str | None = None
+
+    @property
+    def objects(self) -> list[str]:
+        refs = self.value, self.displays, *self.outputs.values(), *self.streams.values()
+        return [each for ref in refs if ref for each in ref.all_objects]
 
     @property
     def key(self) -> Pass:
@@ -63,17 +82,23 @@ class ResultRecord(Struct, omit_defaults=True, tag="kept", tag_field="type", gc=
 
 
 class StoredValue(Struct, omit_defaults=True):
-    """An input or a variable: frozen if it can be, or else glanced at. A secret is neither."""
+    """An input or a variable."""
 
+    ref: ValueRef | None = None
+    is_tracked: bool = False
+    """Tasks may change it, so each result's fingerprint has the version that it saw."""
+    # Format 1 held a plain value, or a hash of a sample of any other, or nothing for a secret.
     frozen: bytes | None = None
     glance: str | None = None
 
 
 class Signature(Struct, omit_defaults=True):
     code: str
-    """The digest of a function's code."""
+    """The hash of a function's code and of all that it reaches."""
     required: list[str] = []
     optional: list[str] = []
+    versions: dict[str, str] = {}
+    """What `code` is the hash of, by label. Format 1 has none."""
 
 
 class Definition(Struct, omit_defaults=True):
@@ -103,6 +128,23 @@ class RunHeader(Struct, omit_defaults=True, tag="opening", tag_field="type"):
     spent: Usage = Usage()
     kept: list[int] = []
     """Which of the results so far still stand. The rest are dropped, and these are numbered afresh."""
+    left: dict[str, str] = {}
+    """The resources that are still as the run's own tasks left them."""
+    initial: dict[str, str] = {}
+    """The version of each variable that tasks may change, before any did. It has that again in a new process."""
+
+
+class Left(Struct, tag="left", tag_field="type"):
+    """At a run's end, the version of each resource that its tasks have changed."""
+
+    versions: dict[str, str]
+
+
+class Verified(Struct, tag="verified", tag_field="type"):
+    """No item of this step had altered a shared argument by this time."""
+
+    step: str
+    at: datetime
 
 
 class Send(Struct, tag="send", tag_field="type"):
@@ -116,7 +158,23 @@ class Send(Struct, tag="send", tag_field="type"):
     outcome: Literal["unknown", "delivered", "failed"] = "unknown"
 
 
-Entry = Event | ResultRecord | RunHeader | Send
+Entry = Event | ResultRecord | RunHeader | Send | Left | Verified
+
+
+def objects_of(entries: Iterable[Entry]) -> set[str]:
+    """Those in the store that these entries point at."""
+    found: set[str] = set()
+    for entry in entries:
+        if isinstance(entry, ResultRecord):
+            found.update(entry.objects)
+        elif isinstance(entry, RunHeader):
+            stored = [
+                *entry.inputs.values(),
+                *(each for definition in entry.definitions for each in definition.variables.values()),
+            ]
+            found.update(name for each in stored if each.ref for name in each.ref.all_objects)
+    return found
+
 
 _encoder = msgspec.json.Encoder(enc_hook=str)
 

@@ -1,40 +1,57 @@
 """Reading one run back from the journal."""
 
-import contextlib
-import os
+import functools
+import sys
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from ...plugins import Usage
+from ...plugins.modules import import_from
 from ...spec.load import gc_paused
 from ...spec.problems import TagmaError
 from ...spec.resolved import Spec
 from ...store.journal import Journal, RunRow
 from ...store.masking import Masker
-from ...store.plain import thaw
-from ...store.streams import MAX_INLINE_BYTES, Stream
-from ..model.events import ApprovalResolved, Event, RunEnd, TaskRetry, TaskUpdate, time_of
-from ..model.results import IN_STDOUT, NOT_HELD, Result
+from ...store.objects import ObjectStore
+from ...store.values import loader_for
+from ..model.events import ApprovalResolved, Event, RunEnd, TaskExpand, TaskRetry, TaskUpdate, time_of
 from ..model.state import RunState
-from ..model.status import RunStatus, Status
-from .entries import Entry, ResultRecord, RunHeader, Send
+from ..model.status import RunStatus
+from ..model.step_id import StepId
+from .entries import Entry, Left, ResultRecord, RunHeader, Send, Verified
+from .records import Restorer
+
+
+class RunSession(NamedTuple):
+    """A run from its start, or from a resume, up to the next resume."""
+
+    header: RunHeader
+    events: list[Event]
 
 
 @dataclass
 class History:
     row: RunRow
-    header: RunHeader
-    """The last."""
+    workdir: Path
+    sessions: list[RunSession] = field(default_factory=list)
     results: list[ResultRecord] = field(default_factory=list)
-    events: list[Event] = field(default_factory=list)
-    """Those since the last header."""
+    """Those that the last header kept, and those since."""
+    all_results: list[ResultRecord] = field(default_factory=list)
     decisions: list[ApprovalResolved] = field(default_factory=list)
     sends: dict[str, Send] = field(default_factory=dict)
+    left: dict[str, str] = field(default_factory=dict)
+    """The version in which the run's own tasks left each resource."""
+
+    @property
+    def header(self) -> RunHeader:
+        return self.sessions[-1].header
 
     def state(self, spec: Spec) -> RunState:
         """As the run now stands."""
@@ -43,80 +60,75 @@ class History:
     def fold(self, state: RunState, events: Iterable[Event]) -> RunState:
         for event in events:
             if isinstance(event, TaskUpdate):
-                record = self._by_ending.get((event.task_id, event.finished_at))
-                state.step(event.task_id).result = restored(record) if record else None
+                record, step = self._by_ending.get((event.task_id, event.finished_at)), state.step(event.task_id)
+                step.result = self._restorer.result(record) if record else None
+                if record and step.result:
+                    self._restorer.join(record, step.result, step)
             state.apply(event)
         return state
 
     @cached_property
     def _by_ending(self) -> dict[tuple[str, datetime | None], ResultRecord]:
-        return {(each.update.task_id, each.update.finished_at): each for each in self.results}
+        return {(each.update.task_id, each.update.finished_at): each for each in self.all_results}
+
+    @cached_property
+    def _restorer(self) -> Restorer:
+        objects, import_module = ObjectStore(self.workdir, self.row.id), functools.partial(import_from, self.workdir)
+        return Restorer(loader_for(objects, vars(sys.modules["__main__"]), import_module))
 
     @property
     def spent(self) -> Usage:
         spent = self.header.spent
-        for event in self.events:
+        for event in self.sessions[-1].events:
             update = event.failed if isinstance(event, TaskRetry) else event
             if isinstance(update, TaskUpdate) and update.usage and not update.reused:
                 spent += update.usage
         return spent
 
     def to_the_end(self) -> Iterator[Event]:
-        yield from self.events
-        if self.row.status != "running" and not (self.events and isinstance(self.events[-1], RunEnd)):
-            at = max(filter(None, [self.header.at, *map(time_of, self.events)]))
+        """The events since the last header, and an end even if the run never wrote one."""
+        events = self.sessions[-1].events
+        yield from events
+        if self.row.status != "running" and not (events and isinstance(events[-1], RunEnd)):
+            at = max(filter(None, [self.header.at, *map(time_of, events)]))
             why = "its process ended" if self.row.status == "interrupted" else "the journal could not be written"
             yield RunEnd(self.row.id, RunStatus(self.row.status), reason=f"the run was cut short: {why}", at=at)
 
 
 def read_history(journal: Journal, row: RunRow) -> History:
-    history, results, sends = None, list[ResultRecord](), dict[str, Send]()
+    history, events = History(row, journal.workdir), list[Event]()
+    provisional: dict[str | None, list[ResultRecord]] = defaultdict(list)
     for entry in _entries(journal, journal.batches(row)):
-        if isinstance(entry, RunHeader):
-            results = [results[index] for index in entry.kept]
-            history = History(row, entry, results, [], history.decisions if history else [], sends)
+        if isinstance(entry, ResultRecord):
+            history.results.append(entry)
+            history.all_results.append(entry)
+            if entry.is_event:
+                events.append(entry.update)
+            if entry.fingerprint and not entry.update.reused:
+                history.left |= entry.fingerprint.written
+            if entry.is_provisional:
+                provisional[StepId(entry.update.task_id).parent].append(entry)
+        elif isinstance(entry, RunHeader):
+            history.results = [history.results[index] for index in entry.kept]
+            history.left = dict(entry.left)
+            events = []
+            history.sessions.append(RunSession(entry, events))
+            provisional.clear()
         elif isinstance(entry, Send):
-            sends[entry.key] = entry
-        elif isinstance(entry, ResultRecord):
-            results.append(entry)
-            if history and entry.is_event:
-                history.events.append(entry.update)
-        elif history:
-            history.events.append(entry)
+            history.sends[entry.key] = entry
+        elif isinstance(entry, Left):
+            history.left |= entry.versions
+        elif isinstance(entry, Verified):
+            for record in provisional[entry.step]:
+                record.is_provisional = (record.update.finished_at or entry.at) > entry.at
+            provisional[entry.step] = [record for record in provisional[entry.step] if record.is_provisional]
+        else:
+            events.append(entry)
             if isinstance(entry, ApprovalResolved):
                 history.decisions.append(entry)
-    assert history
+            elif isinstance(entry, TaskExpand):  # Its items start over, and no later check speaks for those before.
+                provisional.pop(entry.task_id, None)
     return history
-
-
-def restored(record: ResultRecord) -> Result:
-    """A result with all that was stored of it."""
-    update, result = record.update, Result()
-    result.status, result.reason, result.exit_code = update.status, update.reason, update.exit_code
-    result.started_at, result.finished_at = update.started_at, update.finished_at
-    result.conversation, result.cache_key, result.cached_at = update.conversation, record.cache_key, record.cached_at
-    result.stdout = _stream(update.stdout_path, record.output_sizes[0], update.stdout)
-    result.stderr = _stream(update.stderr_path, record.output_sizes[1], update.stderr)
-    result.output_is_lost = record.output_has_secret or any(
-        size and not stream for size, stream in zip(record.output_sizes, (result.stdout, result.stderr), strict=True)
-    )
-    if record.value is not None:
-        result.held = thaw(record.value)
-        result.normalized_output = None if update.normalized_output is None else result.held
-    elif update.status is Status.SUCCESS:
-        result.held = IN_STDOUT if record.value_is_output and not result.output_is_lost else NOT_HELD
-    if record.outputs:
-        result.outputs = {name: thaw(frozen) for name, frozen in record.outputs.items()}
-    return result
-
-
-def _stream(path: str | None, size: int, tail: str) -> Stream | None:
-    if path and size <= MAX_INLINE_BYTES:
-        return Stream(path, size, tail)
-    with contextlib.suppress(OSError):
-        if path and os.stat(path).st_size >= size:
-            return Stream(path, size)
-    return None
 
 
 def _entries(journal: Journal, batches: Iterable[bytes]) -> Iterator[Entry]:

@@ -8,13 +8,13 @@ import msgspec
 
 from ...approvals import ApprovalRequest, Decision
 from ...store.folders import StoreError
-from ...store.journal import GateRow, Journal
+from ...store.journal import FORMAT_1_SUBJECT, GateRow, Journal
 from ..model.events import RunEnd
 from ..model.state import RunState
 from ..model.status import RunStatus
 from .entries import Entry, RunHeader, encode
 
-_ACCOUNT_BYTES = 8 * 1024**2
+_TOTALS_INTERVAL_BYTES = 8 * 1024**2
 
 
 class Recorder:
@@ -26,7 +26,7 @@ class Recorder:
         self._state = state
         self._key = 0
         self._open_gates: set[str] = set()
-        self._accounted = state.usage, time.monotonic()
+        self._at_last_totals = state.usage, time.monotonic()
         self._bytes = 0
 
     @property
@@ -41,6 +41,8 @@ class Recorder:
             with journal.transaction():
                 self._key = journal.begin(self._state.run_id, name, header.at.timestamp(), rerun_of)
                 journal.append(self._key, batch := encode(entries))
+                if rerun_of:
+                    journal.withdraw_gates(rerun_of)
             self._key, self._bytes = self._key + 1, len(batch)
 
     def prune(self, keep: int) -> set[str]:
@@ -56,11 +58,12 @@ class Recorder:
         if entries and self._journal:
             batch = encode(entries)
             try:
+                self._journal.check_exists()
                 self._journal.append(self._key, batch)
                 self._key += 1
                 self._bytes += len(batch)
-                if self._state.usage is not self._accounted[0] or self._bytes > _ACCOUNT_BYTES:
-                    self._account(RunStatus.RUNNING)
+                if self._state.usage is not self._at_last_totals[0] or self._bytes > _TOTALS_INTERVAL_BYTES:
+                    self._update_totals(RunStatus.RUNNING)
             except StoreError:
                 self._give_up()
                 raise
@@ -68,9 +71,10 @@ class Recorder:
     def finish(self, end: RunEnd) -> None:
         if journal := self._journal:
             try:
+                journal.check_exists()
                 with journal.transaction():
                     journal.append(self._key, encode([*self.pending, end]))
-                    self._account(end.status)
+                    self._update_totals(end.status)
                     journal.close_gates(end.run_id, self._open_gates if end.status is RunStatus.SUSPENDED else None)
             finally:
                 self.close()
@@ -80,17 +84,24 @@ class Recorder:
             self._journal.close()
         self._journal, self.pending = None, []
 
-    def open_gate(self, key: str, request: ApprovalRequest, subject: str) -> Decision | None:
-        """Put a gate in the inbox; or give the decision that was made on it while the run was not going."""
+    def open_gate(self, key: str, request: ApprovalRequest, subjects: Sequence[str]) -> Decision | None:
+        """Put a gate in the inbox; or give the decision that was made on it while the run was not going.
+
+        `subjects` say what it is about: first in the present format, then in any earlier one.
+        """
         if not self._journal:
             return None
         with self._journal.transaction():
             earlier = self._journal.take_gate(self._state.run_id, key)
-            decision = _decided_meanwhile(earlier, request) if earlier and earlier.subject == subject else None
+            decision = _decided_meanwhile(earlier, request) if earlier and earlier.subject in subjects else None
             if decision is None:
-                self._journal.open_gate(self._state.run_id, key, encode(request), subject)
+                self._journal.open_gate(self._state.run_id, key, encode(request), subjects[0])
                 self._open_gates.add(key)
         return decision
+
+    def has_gate_of_format_1(self) -> bool:
+        gates = self._journal.gates(self._state.run_id) if self._journal else ()
+        return any(gate.subject.startswith(FORMAT_1_SUBJECT) for gate in gates)
 
     def decisions(self) -> list[Decision]:
         """Those made from elsewhere, and not yet taken."""
@@ -106,15 +117,17 @@ class Recorder:
             gate = self._journal.take_gate(self._state.run_id, key)
         return msgspec.json.decode(gate.decision, type=Decision) if gate and gate.decision else None
 
-    def _account(self, status: RunStatus) -> None:
+    def _update_totals(self, status: RunStatus) -> None:
         assert self._journal
         usage, moment = self._state.usage, time.monotonic()
-        self._journal.account(self._state.run_id, status, usage.cost_usd, moment - self._accounted[1], self._bytes)
-        self._accounted, self._bytes = (usage, moment), 0
+        self._journal.update_totals(
+            self._state.run_id, status, usage.cost_usd, moment - self._at_last_totals[1], self._bytes
+        )
+        self._at_last_totals, self._bytes = (usage, moment), 0
 
     def _give_up(self) -> None:
         with contextlib.suppress(StoreError):
-            self._account(RunStatus.FAILED)
+            self._update_totals(RunStatus.FAILED)
         self.close()
 
 

@@ -32,7 +32,9 @@ async def _run_locally(context: TaskContext, command: CommandForms) -> int:
     context.result.stdout, context.result.stderr = streams = Stream(f"{stem}.stdout"), Stream(f"{stem}.stderr")
     asyncio.get_running_loop().call_soon(folder.precreate_output_files)
     try:
-        return await context.on_the_clock(context.spawn(command, *streams))
+        exit_code = await context.on_the_clock(context.spawn(command, *streams))
+        streams[0].check_exists()
+        return exit_code
     finally:
         for stream in streams:
             stream.end()

@@ -4,12 +4,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 from ...approvals import Decision, FormField
+from ...process.observing import Observer
 from ...spec.resolved import Task
 from ...store.logger import Level
 from ..model.events import RunEnd
 from ..model.results import Result
 from ..model.state import TaskState
 from ..plan.plan import Plan, TaskPlan
+from ..reuse.arguments import Arguments
+from ..reuse.steering import Steering
 from ..values.feedback import Feedback
 from ..values.scope import Scope
 
@@ -53,6 +56,27 @@ class Host(Protocol):
     @property
     def is_alone(self) -> bool:
         """Whether nothing else in its pipeline is running."""
+
+    @property
+    def keeps(self) -> bool:
+        """Whether its values may be stored."""
+
+    @property
+    def observer(self) -> Observer:
+        """It is told of the files and environment variables that a function uses."""
+
+    @property
+    def steering(self) -> Steering: ...
+
+    @property
+    def seeds(self) -> bool:
+        """Whether its function seeds a global random generator."""
+
+    def arguments(self) -> Arguments | None:
+        """None if they are all immutable."""
+
+    def join(self, tasks: Mapping[str, TaskState]) -> None:
+        """Make the values of these inner tasks the result's value."""
 
     def identity(self) -> str:
         """Text that names this lap and item of the task, and is the same after a resume."""

@@ -6,8 +6,8 @@ from msgspec import structs
 
 from ...plugins import TaskError, TriggerBlockedError, TriggerTimeoutError
 from ...plugins.messaging import send
+from ...store.plain import plain_digest
 from ..journal.entries import Send
-from ..reuse.digests import digest
 from ..values.scope import filled_text
 from .context import TaskContext
 
@@ -38,7 +38,7 @@ class Notifier:
         if self._is_muted:
             return "not sent, since this is an eval"
         spec, text = context.scope.pipeline.spec, context.mask(text)
-        sending = Send(context.task_id, f"{purpose} {context.host.identity()}", digest([connection, text], ""))
+        sending = Send(context.task_id, f"{purpose} {context.host.identity()}", plain_digest([connection, text]))
         earlier = self._sends.get(sending.key)
         if earlier and earlier.outcome == "unknown":
             raise TriggerBlockedError(

@@ -11,9 +11,12 @@ from ...plugins import Call, TaskError
 from ...plugins.modules import prefer
 from ...process import capture, in_thread
 from ...process.figures import show_open_figures
+from ...process.observing import observed, observed_async
 from ...process.tracebacks import user_traceback
+from ...process.turns import Turn
 from ..values.remote import remote_value
 from ..values.rendering import describe, shorten
+from ..values.scope import Scope
 from .context import TaskContext
 from .executor import added_environment, execute
 from .supervision import CallResult, supervised
@@ -36,20 +39,39 @@ class FunctionCaller:
             return
         if context.task_id in self._abandoned_threads:
             await self._wait_for_abandoned_thread(context)
-        if self._contested_modules:
-            async with self._importing:  # A process has one module of each name, so the folders take turns.
-                prefer(context.workdir, self._contested_modules)
-                value, error = await context.on_the_clock(self._call(context))
-        else:
-            value, error = await context.on_the_clock(self._call(context))
+        arguments = context.host.arguments()
+        if arguments is None:
+            context.result.held = await self._call_in_turn(context, *_arguments(context, context.scope))
+            return
+        try:
+            given = (
+                _arguments(context, arguments)
+                if arguments.is_quick
+                else await context.in_thread(_arguments, context, arguments)
+            )
+            context.result.held = await self._call_in_turn(context, *given)
+        except BaseException:
+            if arguments.is_first_item:  # The others wait to hear whether it altered its copy.
+                in_thread(arguments.check, ())
+            raise
+        if (copies := arguments.to_check(context.result.held)) or arguments.is_first_item:
+            await in_thread(arguments.check, copies, linger=context.host.is_alone)
+
+    async def _call_in_turn(self, context: TaskContext, positional: list[Any], keywords: dict[str, Any]) -> Any:
+        async with Turn(is_alone=context.host.seeds):
+            if self._contested_modules:
+                async with self._importing:  # A process has one module of each name, so the folders take turns.
+                    prefer(context.workdir, self._contested_modules)
+                    value, error = await context.on_the_clock(self._call(context, positional, keywords))
+            else:
+                value, error = await context.on_the_clock(self._call(context, positional, keywords))
         if error is not None:
             raise _failure(context, error)
-        context.result.held = value
+        return value
 
-    async def _call(self, context: TaskContext) -> CallResult:
+    async def _call(self, context: TaskContext, positional: list[Any], keywords: dict[str, Any]) -> CallResult:
         function, grace = context.plan.function, context.resources.grace
         assert function
-        positional, keywords = _arguments(context, context.scope.__getitem__)
         call = functools.partial(function.call, *positional, **keywords)
         capture.divert_streams()
         if function.is_async:
@@ -60,14 +82,14 @@ class FunctionCaller:
         return value, error
 
     async def _call_in_thread(self, context: TaskContext, call: Callable[[], Any]) -> CallResult:
-        running = threading.Lock()
+        running, observer = threading.Lock(), context.host.observer
         running.acquire()
 
         def work() -> CallResult:
             capture.current.set(context)
             try:
                 try:
-                    return call(), None
+                    return observed(observer, call), None
                 finally:
                     show_open_figures(context)
             except BaseException as error:
@@ -101,29 +123,41 @@ class FunctionCaller:
 async def _call_async(context: TaskContext, call: Callable[[], Any]) -> Any:
     capture.current.set(context)
     try:
-        return await call()
+        return await observed_async(context.host.observer, call())
     finally:
         show_open_figures(context)
+
+
+class _RemoteScope(Scope):
+    def __getitem__(self, name: str) -> Any:
+        return remote_value(self.pipeline, self.origins[name]) or super().__getitem__(name)
 
 
 async def _call_remotely(context: TaskContext) -> Any:
     function, scope = context.plan.function, context.scope
     assert function
-    positional, keywords = _arguments(
-        context, lambda name: remote_value(scope.pipeline, scope.origins[name]) or scope[name]
-    )
+    positional, keywords = _arguments(context, _RemoteScope(scope.pipeline, scope.origins, scope.step))
     return await execute(context, Call(function.call, positional, keywords, added_environment(context)))
 
 
-def _arguments(context: TaskContext, value_of: Callable[[str], Any]) -> tuple[list[Any], dict[str, Any]]:
+def _arguments(context: TaskContext, scope: Scope) -> tuple[list[Any], dict[str, Any]]:
     function = context.plan.function
     assert function
-    keywords = {name: value_of(name) for name in function.filled_from(context.plan.origins)}
+    keywords = {name: scope[name] for name in function.filled_from(context.plan.origins)}
     if not keywords:
         return [], keywords
-    context.result.inputs = {name: shorten(context.mask(describe(value)), 200) for name, value in keywords.items()}
+    context.result.inputs = {name: _describe(context, name, value) for name, value in keywords.items()}
     positional = (each for each in function.parameters if each.kind is each.POSITIONAL_ONLY)
     return [keywords.pop(each.name, each.default) for each in positional], keywords
+
+
+def _describe(context: TaskContext, name: str, value: Any) -> str:
+    """The journal holds this, so it must not show a value that is kept off the disk."""
+    source = context.scope.source_of(name)
+    producer = context.scope.pipeline.spec.tasks[source.task] if source and source.task >= 0 else None
+    if not context.host.keeps or (producer and producer.settings.keep is False):
+        return type(value).__name__
+    return shorten(context.mask(describe(value)), 200)
 
 
 def _failure(context: TaskContext, error: BaseException) -> TaskError:

@@ -23,11 +23,8 @@ async def run_uses(context: TaskContext) -> None:
     if failure:
         kind = TriggerBlockedError if failure.status is Status.BLOCKED else TaskError
         raise kind(f"its task {failure.explanation}", failure.exit_code)
-    await fetch_results(state.result for state in states)
-    context.result.held = {
-        plan.spec.ref_of(task): state.value if state.status is Status.SUCCESS else None
-        for task, state in zip(plan.spec.tasks, states, strict=True)
-    }
+    await fetch_results(state.result for state in states if state.is_remote)
+    context.host.join({plan.spec.ref_of(task): state for task, state in zip(plan.spec.tasks, states, strict=True)})
 
 
 def _feedback(host: Host) -> Feedback:

@@ -1,19 +1,26 @@
 """The result of an attempt: the live objects that events only describe."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 from ...plugins import Elsewhere, Usage
 from ...spec.problems import TagmaError
+from ...store.objects import ObjectGone
 from ...store.streams import Stream
+from ...store.values import LoadedOnUse, SavedOutput, SavedValue
 from .events import Conversation
-from .glances import glance
+from .fingerprint import Fingerprint
 from .status import Status
 
 _NOTHING: Mapping[str, Any] = {}
 NOT_HELD: Any = object()
 IN_STDOUT: Any = object()
+_VALUE_FIELDS = (
+    *("held", "outputs", "exit_code", "normalized_output", "conversation", "tool_calls", "detail", "inputs"),
+    *("saved", "saved_outputs", "saved_streams", "saved_displays", "fingerprint"),
+)
 
 
 class NoValue(TagmaError):
@@ -27,7 +34,7 @@ class Result:
     started_at: datetime | None = None
     finished_at: datetime | None = None
     held: Any = None
-    """The value, or IN_STDOUT, or NOT_HELD, or an Elsewhere."""
+    """The value, or IN_STDOUT, or an Elsewhere; or NOT_HELD until it is loaded from `saved`."""
     outputs = _NOTHING
     exit_code: int | None = None
     stdout: Stream | None = None
@@ -48,33 +55,58 @@ class Result:
     """What its approver said."""
     caveat: str | None = None
     note: str | None = None
-    output_is_lost = False
-    glance: str | None = None
-    """Hash of the value when the task finished, to detect later mutation."""
     model_calls: tuple[str, ...] = ()
     """The counters behind `Request.call` that this attempt advanced."""
-    cache_key: str | None = None
-    cached_at: str | None = None
-    is_from_cache = False
-    lineage: str | None = None
-    """The digest of it and of all that ran before it, once a cached task has wanted that."""
-    recorded_at: datetime | None = None
-    """If it was only recomputed, the end of the attempt that the journal has."""
+    saved: SavedValue | None = None
+    """The value as it was when the task ended."""
+    saved_outputs: Mapping[str, SavedValue] = _NOTHING
+    saved_streams: Mapping[str, SavedOutput] = _NOTHING
+    saved_displays: SavedValue | None = None
+    fingerprint: Fingerprint | None = None
+    steering_seen: Mapping[str, str] = _NOTHING
+    """The resources that its `when`, `for_each`, `route` and `loop` read."""
+    is_reused = False
+    is_provisional = False
+    """It is of an item that shared an argument with others, and holds only if none of them alters that."""
 
     @property
     def value(self) -> Any:
+        """Raises ObjectGone."""
         if self.held is IN_STDOUT:
-            return self.stdout.text().rstrip("\r\n") if self.stdout else ""
+            return self.text_of("stdout").rstrip("\r\n")
         self.fetch()
-        if self.held is NOT_HELD:
-            raise NoValue("the value was not kept")
         return self.held
 
+    @property
+    def is_at_hand(self) -> bool:
+        """Whether reading `value` takes no time."""
+        return not isinstance(self.held, Elsewhere) and (
+            self.held is not NOT_HELD or not self.saved or self.saved.is_small
+        )
+
     def fetch(self) -> None:
-        """If the value is on an executor's workers, fetch it. This blocks."""
+        """Get the value from the store, or from an executor's workers. This blocks. Raises ObjectGone."""
+        if self.held is NOT_HELD:
+            if self.saved is None:
+                raise ObjectGone("it was not stored")
+            self.held = self.saved.load()
         if isinstance(self.held, Elsewhere):
             self.held = self.held.fetch()
-            self.glance = glance(self.held)
+
+    def text_of(self, name: str) -> str:
+        """All of `stdout` or `stderr`."""
+        stream = self.saved_streams.get(name) or getattr(self, name)
+        return stream.text() if stream else ""
+
+    def all_displays(self) -> Sequence[Mapping[str, Any]]:
+        if self.saved_displays and not self.displays:
+            with contextlib.suppress(ObjectGone):
+                self.displays = self.saved_displays.load_plain()
+        return self.displays
+
+    def take_value_of(self, other: "Result") -> None:
+        for name in _VALUE_FIELDS:
+            setattr(self, name, getattr(other, name))
 
     def end(self, status: Status, reason: str | None = None) -> None:
         self.status, self.reason = status, reason
@@ -85,16 +117,8 @@ class Result:
     def drop_large_values(self) -> None:
         """Drop what may be large, so that a long loop does not keep every lap's objects alive."""
         self.exception, self.displays = None, ()
-        if self.held is not IN_STDOUT and not _is_small(self.held):
-            self.held = NOT_HELD
-        if self.outputs:
-            self.outputs = {name: value for name, value in self.outputs.items() if _is_small(value)}
-
-
-def _is_small(value: object, depth: int = 2) -> bool:
-    if type(value) is str:
-        return len(value) <= 16_384
-    if isinstance(value, list | tuple | dict) and type(value) in (list, tuple, dict):
-        parts = value.values() if isinstance(value, dict) else value
-        return depth > 0 and len(value) <= 32 and all(_is_small(part, depth - 1) for part in parts)
-    return value is None or type(value) in (int, float, bool)
+        self.saved = self.saved and self.saved.released()
+        self.held = IN_STDOUT if self.held is IN_STDOUT else NOT_HELD
+        self.saved_outputs = {name: each.released() for name, each in self.saved_outputs.items()}
+        self.outputs = LoadedOnUse(self.saved_outputs) if self.saved_outputs else _NOTHING
+        self.saved_displays = self.saved_displays and self.saved_displays.released()

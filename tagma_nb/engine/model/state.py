@@ -1,14 +1,17 @@
 """A run's state, which is its events folded together."""
 
+import contextlib
 import copy
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import islice
 from typing import Any
 
 from ...approvals import ApprovalRequest
 from ...plugins import Elsewhere, Usage
 from ...store.masking import Masker
+from ...store.objects import ObjectGone
 from .events import (
     ApprovalRequested,
     ApprovalResolved,
@@ -23,7 +26,7 @@ from .events import (
     TaskUpdate,
     now,
 )
-from .results import NOT_HELD, NoValue, Result
+from .results import NoValue, Result
 from .status import FAILURES, UNFINISHED, VERBS, AbortReason, RunStatus, Status
 from .step_id import StepId
 
@@ -91,12 +94,13 @@ class TaskState:
         if self.status is not Status.SUCCESS:
             how = f"is still {self.status}" if self.status in UNFINISHED else f"{VERBS[self.status]}: {self.reason}"
             raise NoValue(f"`{self.id}` has no value, because it {how}")
-        if self.result is None or self.result.held is NOT_HELD:
-            raise NoValue(
-                f"the value of `{self.id}` was not kept: it is from an earlier lap or process, and is not plain data. "
-                f"`run.rerun({StepId(self.id).short!r})` recomputes it, and `cache: true` keeps such a value."
-            )
-        return self.result.value
+        try:
+            if self.result is None:
+                raise ObjectGone("it was not stored")
+            return self.result.value
+        except ObjectGone as gone:
+            rerun = f"`run.rerun({StepId(self.id).short!r})` makes it again"
+            raise NoValue(f"the value of `{self.id}` is gone, because {gone}. {rerun}.") from None
 
     @property
     def is_remote(self) -> bool:
@@ -106,7 +110,12 @@ class TaskState:
 
     @property
     def outputs(self) -> Mapping[str, Any]:
-        return dict(self.result.outputs) if self.result and self.status is Status.SUCCESS else {}
+        """Without those that are gone from the store."""
+        outputs, found = self.result.outputs if self.result and self.status is Status.SUCCESS else {}, {}
+        for name in outputs:
+            with contextlib.suppress(ObjectGone):
+                found[name] = outputs[name]
+        return found
 
     @property
     def stdout(self) -> str:
@@ -184,7 +193,7 @@ class TaskState:
 
     @property
     def displays(self) -> Sequence[Mapping[str, Any]]:
-        return self.result.displays if self.result else ()
+        return self.result.all_displays() if self.result else ()
 
     @property
     def items(self) -> "list[TaskState]":
@@ -321,7 +330,7 @@ class RunState:
 
     def step(self, step_id: str) -> TaskState:
         """An item's state is made when it is first wanted, so that a long list costs nothing in advance."""
-        return self.steps.get(step_id) or self._add_part(self.steps[StepId(step_id).parent or ""], step_id)
+        return self.steps.get(step_id) or self._add_part(self.steps[StepId.parent_of(step_id)], step_id)
 
     def first_cause(self) -> str | None:
         """In one sentence, why the run did not succeed."""
@@ -355,6 +364,8 @@ class RunState:
             self.failures.pop(task.id, None)
 
     def _expand(self, task: TaskState, event: TaskExpand) -> None:
+        for part in islice(task.walk(), 1, None):  # Its items start over.
+            del self.steps[part.id]
         task.item_count, task.parts = event.items, {}
         task.counts = Counter({Status.WAITING: len(event.tasks) if event.items is None else event.items})
         for task_id in event.tasks:

@@ -30,6 +30,11 @@ class StepId(str):
     def of_inner(outer: str, task: str) -> str:
         return f"{outer}/{task}"
 
+    @staticmethod
+    def parent_of(step: str) -> str:
+        """Empty for a task of the outermost pipeline."""
+        return step.rpartition("[" if step.endswith("]") else "/")[0]
+
     @property
     def segments(self) -> list[Segment]:
         """Outermost first."""
@@ -44,7 +49,7 @@ class StepId(str):
     @property
     def parent(self) -> "StepId | None":
         """The `for_each` or `uses` step that it is a part of."""
-        outer = self.rpartition("[" if self.endswith("]") else "/")[0]
+        outer = self.parent_of(self)
         return StepId(outer) if outer else None
 
     @property

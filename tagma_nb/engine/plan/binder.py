@@ -85,12 +85,13 @@ class Binder:
         if (
             config.model_fields_set <= _PLAIN_KEYS
             and task.kind != "prompt"
-            and not (settings.secrets or settings.executor)
+            and not (settings.secrets or settings.executor or settings.cache)
         ):
             return plan
+        steering: dict[str, Origin] = {}
         for key, value in (("when", config.when), ("for_each", config.for_each)):
             if isinstance(value, Expression):
-                origins |= self._bind_texts(task, plan, (*task.where, key), value, has_item=False)
+                steering |= self._bind_texts(task, plan, (*task.where, key), value, has_item=False)
         for key, value in (("route", config.route), ("loop", config.loop)):
             if value:
                 found = self._bind_texts(task, plan, (*task.where, key), value, own_result="first", has_item=False)
@@ -99,10 +100,15 @@ class Binder:
             if category == "completions":
                 found = self._bind_texts(task, plan, where, plugin.options, own_result="last")
                 plan.check_origins = {**plan.check_origins, **found}
+            elif category == "triggers":
+                steering |= self._bind_texts(task, plan, where, plugin.options, has_item=False)
             else:
-                origins |= self._bind_texts(task, plan, where, plugin.options, has_item=category != "triggers")
-        if config.cache:
-            origins |= self._bind_texts(task, plan, (*task.where, "cache"), config.cache)
+                origins |= self._bind_texts(task, plan, where, plugin.options)
+        if task.cache:
+            origins |= self._bind_texts(task, plan, (*task.where, "cache"), task.cache)
+        if steering:
+            plan.only_steering = frozenset(steering.keys() - origins.keys())
+            origins |= steering
         return plan
 
     def _bind_texts(

@@ -14,6 +14,7 @@ from ..model.step_id import StepId
 from ..values.lookup import CONSTANTS
 from ..values.rendering import NotText, as_text, describe, shorten
 from ..values.scope import PipelineValues, Scope, filled_text
+from .plan import Plan
 from .prepared import PreparedRun
 
 _MOST_ITEMS = 12
@@ -29,19 +30,22 @@ class PlannedStep(NamedTuple):
     note: str
 
 
-class _NotKnownYet(Exception):
+class NotKnownYet(Exception):
     """Only running a task would give this value."""
 
 
-def dry_run(prepared: PreparedRun) -> Iterator[PlannedStep]:
+def dry_run(prepared: PreparedRun, forecast: Mapping[int, str]) -> Iterator[PlannedStep]:
+    """`forecast` says, by task, whether a stored result would be reused."""
     spec = prepared.spec
     skipped: set[int] = set()
     for task in filter(prepared.plan.wants, (spec.tasks[index] for index in spec.order)):
-        step, ref = _DryStep(prepared, task), spec.ref_of(task)
+        step, ref = _DescribedStep(prepared, task), spec.ref_of(task)
         why_skipped = _why_skipped(step, skipped)
         if why_skipped:
             skipped.add(task.index)
-        note = prepared.mask(why_skipped or "; ".join(_conditions(spec, task)))
+        note = prepared.mask(
+            why_skipped or "; ".join(filter(None, [forecast.get(task.index), *_conditions(spec, task)]))
+        )
         items = None if why_skipped else step.items()
         if not items:
             yield step.planned(ref, note if items is None else "it has no items")
@@ -49,15 +53,15 @@ def dry_run(prepared: PreparedRun) -> Iterator[PlannedStep]:
         for index, item in enumerate(items[:_MOST_ITEMS]):
             if index == _MOST_ITEMS - 1 and len(items) > _MOST_ITEMS:
                 note = "and more items after this"
-            yield _DryStep(prepared, task, {"item": item}).planned(StepId.of_item(ref, index), note)
+            yield _DescribedStep(prepared, task, {"item": item}).planned(StepId.of_item(ref, index), note)
             note = ""
 
 
-def _why_skipped(step: "_DryStep", skipped: set[int]) -> str | None:
+def _why_skipped(step: "_DescribedStep", skipped: set[int]) -> str | None:
     config, gone = step.task.config, [each in skipped for each in step.task.dependencies]
     if any(gone) and (config.activation == "all" or (config.activation == "any" and all(gone))):
         return "skipped, like what it needs"
-    with contextlib.suppress(_NotKnownYet):
+    with contextlib.suppress(NotKnownYet):
         if config.when is not None and not step.evaluate(config.when, "when"):
             return f"skipped: `{config.when.strip()}` is false"
     return None
@@ -73,8 +77,6 @@ def _conditions(spec: Spec, task: Task) -> Iterator[str]:
         yield f"for each of `{config.for_each.strip()}`"
     if config.trigger:
         yield "after approval" if config.trigger.type == "manual" else f"after its `{config.trigger.type}` trigger"
-    if config.cache:
-        yield "unless it is cached"
     for head, edge in task.back_edges:
         yield f"may go back to `{spec.ref_of(spec.tasks[head])}`, for up to {edge.max_laps:,} laps"
 
@@ -82,26 +84,34 @@ def _conditions(spec: Spec, task: Task) -> Iterator[str]:
 class _DryScope(Scope):
     def follow(self, origin: Origin) -> Any:
         if origin.task >= 0 or origin.kind == "memory" or origin.is_special("tasks"):
-            raise _NotKnownYet
+            raise NotKnownYet
         return super().follow(origin)
 
 
-class _DryStep:
+class DryStep:
     """A task, or an item of one, as it would be in its first lap and attempt."""
 
-    def __init__(self, prepared: PreparedRun, task: Task, special: Mapping[str, Any] | None = None) -> None:
-        self.task, self.plan = task, prepared.plan.tasks[task.index]
-        self._mask = prepared.mask
+    def __init__(self, plan: Plan, task: Task, special: Mapping[str, Any] | None = None) -> None:
+        self.task, self.plan = task, plan.tasks[task.index]
         self._special = {"lap": 1, "attempt": 1, "previous": None, **(special or {})}
-        self._scope = _DryScope(PipelineValues(prepared.spec, prepared.outside), self.plan.origins, self)
 
     def special(self, name: str) -> Any:
         if name not in self._special:
-            raise _NotKnownYet
+            raise NotKnownYet
         return self._special[name]
 
+    def saved_special(self, name: str) -> None:
+        return None
+
     def own_state(self) -> TaskState:
-        raise _NotKnownYet
+        raise NotKnownYet
+
+
+class _DescribedStep(DryStep):
+    def __init__(self, prepared: PreparedRun, task: Task, special: Mapping[str, Any] | None = None) -> None:
+        super().__init__(prepared.plan, task, special)
+        self._mask = prepared.mask
+        self._scope = _DryScope(PipelineValues(prepared.spec, prepared.outside), self.plan.origins, self)
 
     def planned(self, ref: str, note: str) -> PlannedStep:
         errors: list[str] = []
@@ -111,7 +121,7 @@ class _DryStep:
                 return render(self._scope.at(path))
             except TaskError as error:
                 errors.append(f"it would not run: {error}")
-            except (_NotKnownYet, NotText):
+            except (NotKnownYet, NotText):
                 pass
             return f"‹{path}›"
 
@@ -126,22 +136,25 @@ class _DryStep:
 
     def items(self) -> list[Any] | None:
         listed = self.task.config.for_each
-        with contextlib.suppress(_NotKnownYet):
+        with contextlib.suppress(NotKnownYet):
             found = self.evaluate(listed, "for_each") if isinstance(listed, Expression) else listed
             if isinstance(found, list | tuple | range):
                 return list(islice(found, _MOST_ITEMS + 1))
         return None
 
     def evaluate(self, expression: Expression, key: str) -> Any:
-        """Only over plain values and harmless built-ins: a dry run calls no function of the user's, and no method."""
-        origins = self.plan.origins
-        unknown = set(expression.names) - {*origins, *CONSTANTS, *_HARMLESS_BUILTINS}
-        if unknown or self.task.loop is not None or re.search(r"\.\s*[^\W\d]", expression):
-            raise _NotKnownYet
-        try:
-            values = (self._scope[name] for name in expression.names if name in origins)
-            if all(isinstance(each, str | int | float | list | tuple | dict | range | None) for each in values):
-                return self._scope.evaluate(expression, key)
-        except TaskError:  # The run would fail for it, and not skip the task.
-            pass
-        raise _NotKnownYet
+        if self.task.loop is not None:
+            raise NotKnownYet
+        return evaluate_harmlessly(self._scope, expression, key)
+
+
+def evaluate_harmlessly(scope: Scope, expression: Expression, key: str) -> Any:
+    """Only over plain values and harmless built-ins: a dry run calls no function of the user's, and no method."""
+    unknown = set(expression.names) - {*scope.origins, *CONSTANTS, *_HARMLESS_BUILTINS}
+    if unknown or re.search(r"\.\s*[^\W\d]", expression):
+        raise NotKnownYet
+    with contextlib.suppress(TaskError):  # The run would fail for it, and not skip the task.
+        values = (scope[name] for name in expression.names if name in scope.origins)
+        if all(isinstance(each, str | int | float | list | tuple | dict | range | None) for each in values):
+            return scope.evaluate(expression, key)
+    raise NotKnownYet

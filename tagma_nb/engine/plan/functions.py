@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...plugins.modules import import_from
+from ...plugins.reloading import reload_edited
 from ...spec.names import Origin, Unresolved
-from ...spec.problems import did_you_mean
+from ...spec.problems import PipelineError, did_you_mean
 
 
 class Function(NamedTuple):
@@ -65,6 +66,20 @@ def _import(module: str, workdir: Path) -> object:
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
             raise Unresolved(f"no module `{module}` is installed, or in the workdir, {workdir}.") from None
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        location = "" if isinstance(error, SyntaxError) else f" ({Path(frame.filename).name}, line {frame.lineno})"
-        raise Unresolved(f"importing `{module}` raised {type(error).__name__}: {error}{location}.") from None
+        raise Unresolved(f"importing `{module}` raised {_describe(error)}.") from None
+
+
+def reload_workdir(workdir: Path, namespace: Mapping[str, Any]) -> None:
+    """Raises PipelineError."""
+    try:
+        reload_edited(workdir, namespace, functools.partial(import_from, workdir))
+    except (Exception, SystemExit) as error:
+        raise PipelineError.of(
+            f"a module of the workdir was edited, and importing it again raised {_describe(error)}."
+        ) from None
+
+
+def _describe(error: BaseException) -> str:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    location = "" if isinstance(error, SyntaxError) else f" ({Path(frame.filename).name}, line {frame.lineno})"
+    return f"{type(error).__name__}: {error}{location}"

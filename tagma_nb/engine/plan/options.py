@@ -23,6 +23,8 @@ class RunOptions(TypedDict, total=False):
     max_log_runs: int
     only: str | Iterable[str] | None
     """Run just these tasks, and what they need."""
+    cache: bool
+    """False neither reads nor writes the cache."""
     step: bool
     """Hold each task until `Run.step` lets it go."""
 
@@ -42,6 +44,8 @@ class LaunchMode(NamedTuple):
     """It is part of an eval, so it uses no cache and sends no message."""
     extra_inputs: Container[str] = ()
     """The inputs that may go unread, such as the fields of a webhook's body."""
+    replaces_inputs: bool = False
+    """In a resume, the inputs that are given are all of them, as on a cell's first line."""
     shared: SharedResources | None = None
     """Resources that outlive the run. The front end closes them."""
     conversations: Mapping[str, Conversation] = {}

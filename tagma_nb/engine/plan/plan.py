@@ -1,5 +1,6 @@
 """A pipeline bound to one run's inputs, notebook and plugins."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -69,6 +70,16 @@ class Plan:
     @cached_property
     def has_executor(self) -> bool:
         return any(task.executor for task in self.tasks)
+
+    @cached_property
+    def readers(self) -> Mapping[tuple[int, str], list[tuple[int, Origin]]]:
+        """Who reads a task's value or outputs, under its index and no name; or a variable, under -1 and its name."""
+        found = defaultdict(list)
+        for index, task in enumerate(self.tasks):
+            for read in task.reads:
+                if read.kind in ("value", "output", "outside") and read.task != index:
+                    found[read.task, read.name if read.task < 0 else ""].append((index, read))
+        return dict(found)
 
     def wants(self, task: Task) -> bool:
         return self.wanted is None or task.index in self.wanted

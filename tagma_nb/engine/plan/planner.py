@@ -15,6 +15,7 @@ from ...spec.problems import PipelineError, Problems, did_you_mean, listing, nea
 from ...spec.resolved import Spec, Task
 from ...spec.source import Source
 from .binder import Binder
+from .functions import reload_workdir
 from .plan import Plan, TaskPlan
 
 
@@ -30,6 +31,8 @@ class Planner:
 
     def plan(self, spec: Spec, given: Collection[str], only: Iterable[Task] = (), extras: Container[str] = ()) -> Plan:
         """`given` names the inputs that the caller sets, of which `extras` may go unread. Raises PipelineError."""
+        if any(task.kind == "python" for task in spec.tasks):
+            reload_workdir(spec.workdir, self.namespace)
         binder = Binder(Plan(spec, wanted=_needed_for(spec, only)), given, self.namespace, self.environment)
         binder.bind()
         plan, problems = binder.plan, binder.problems

@@ -1,162 +1,112 @@
-"""Reusing a cached task's result, and storing it. When in doubt, the task runs."""
+"""Looking a fingerprint up in the cache, and saying why it is not there."""
 
-import pickle
-from typing import Any, NamedTuple, TypedDict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 import msgspec
 
-from ...spec.problems import TagmaError
-from ...spec.resolved import Spec
 from ...store.cache import Cache
-from ...store.masking import Masker
-from ..model.events import Conversation, now
-from ..model.results import IN_STDOUT, Result
+from ...store.values import SavedValue
+from ..journal.entries import ResultRecord, encode
+from ..journal.records import Restorer
+from ..model.fingerprint import Fingerprint
+from ..model.results import Result
 from ..model.step_id import StepId
-from ..plan.plan import Plan
-from .cache_keys import CachedStep, files, key_parts
-from .digests import Unknowable, digest
+from .baseline import Baseline
+from .hashing import hash_text
+from .reads import ITEM, TaskReads
+from .resources import Resources
 
-_NEVER = {
+NEVER_CACHED = {
     "ask": "a question is never cached",
     "uses": "a pipeline is not cached as a whole; put `cache` on the tasks inside it",
     "notify": "a message is never cached",
 }
+_decoder = msgspec.json.Decoder(ResultRecord)
 
 
-class CacheEntry(TypedDict):
-    """Built-in types only, apart from the value, so that it can be read by any later release."""
+class CacheLookup(NamedTuple):
+    """The record and its result; or why there is none."""
 
-    at: str
-    value: Any
-    value_is_output: bool
-    stdout: str
-    stderr: str
-    exit_code: int | None
-    normalized_output: str | None
-    conversation: bytes
-    tool_calls: tuple[str, ...]
-    displays: tuple[Any, ...]
-    produced: dict[str, str]
-
-
-class CacheKey(NamedTuple):
-    key: str
-    parts: dict[str, str]
-    last_key: str
-    """Where the parts of the task's last key are stored."""
+    hit: tuple[ResultRecord, Result] | None = None
+    why_missed: str | None = None
 
 
 class TaskCache:
     """One run's use of the cache. Its methods block."""
 
-    def __init__(self, spec: Spec, mask: Masker, forced: str | None) -> None:
-        self._cache, self._name, self._mask, self._forced = Cache(spec.workdir), spec.name, mask, forced
-        self.has_grown = False
+    def __init__(self, baseline: Baseline, pipeline_name: str) -> None:
+        self._cache, self._objects, self._resources = Cache(baseline.objects), baseline.objects, baseline.resources
+        self._restorer, self._name = Restorer(baseline.saver.loader), pipeline_name
+        self._hits: list[int] = []
 
-    def restore(self, step: CachedStep, pipeline: Plan, lap: int, prompt: str | None) -> CacheKey | None:
-        """Fill in the result from the cache, or note why the task must run. None means that it cannot be cached."""
-        if step.task.kind in _NEVER:
-            step.result.add_note(f"ran: {_NEVER[step.task.kind]}")
-            return None
-        try:
-            parts = key_parts(step, pipeline, lap, prompt)
-        except (Unknowable, OSError) as doubt:
-            step.result.add_note(f"ran, and is not cached: there is no telling whether this has changed: {doubt}")
-            return None
-        lookup = CacheKey(
-            digest(sorted(parts.items()), ""), parts, f"last-{digest([self._name, step.task_id, lap], '')}"
+    def look_up(self, key: str, seen: Mapping[str, str]) -> CacheLookup:
+        """`seen` has the versions that are known already."""
+        why = None
+        for number, data in self._cache.read(key):
+            record = _decoder.decode(data)
+            result = self._restorer.result(record)
+            assert record.fingerprint
+            stale = self._why_stale(record.fingerprint, seen) or _why_gone(result)
+            if stale is None:
+                self._hits.append(number)
+                if objects := record.objects:
+                    self._objects.keep(objects)
+                return CacheLookup((record, result))
+            why = why or stale
+        return CacheLookup(why_missed=why)
+
+    def write(self, entries: Iterable[tuple[str, ResultRecord]]) -> None:
+        self._cache.write(
+            (key, record.fingerprint.digest if record.fingerprint else "", encode(record)) for key, record in entries
         )
-        if self._forced and StepId(step.task_id).is_within(self._forced):
-            stored, why = None, "a rerun of it was asked for"
-        else:
-            stored, why = _look_up(step, self._cache, lookup)
-        if stored:
-            _restore(step, stored, lookup.key)
-        else:
-            step.result.add_note(f"ran: {why}")
-        return lookup
 
-    def store(self, step: CachedStep, lookup: CacheKey) -> None:
-        if obstacle := _store(step, self._cache, lookup, self._mask):
-            step.result.add_note(f"it is not cached: {obstacle}")
-        else:
-            self.has_grown = True
+    def swap_parts(self, step: str, lap: int, parts: Mapping[str, str], *, is_dry: bool = False) -> Mapping[str, str]:
+        """Returns the parts of the task's fingerprint when it last used the cache, and stores these instead."""
+        name = hash_text(self._name, StepId(step).without_items, lap)
+        last, now = self._cache.last_seen(name), encode(parts)
+        if last != now and not is_dry:
+            self._cache.set_last_seen(name, now)
+        return msgspec.json.decode(last, type=dict[str, str]) if last else {}
 
-    def prune(self) -> None:
-        self._cache.prune()
+    def close(self) -> None:
+        if self._hits:
+            self._cache.keep(self._hits)
 
-
-def read_stored(cache: Cache, key: str) -> Any:
-    data = cache.read(key)
-    try:
-        return pickle.loads(data) if data else None
-    except Exception:  # It may be of a class that has since been renamed.
-        return None
+    def _why_stale(self, fingerprint: Fingerprint, known: Mapping[str, str]) -> str | None:
+        resources = self._resources
+        for resource, was in fingerprint.seen.items():
+            if (known[resource] if resource in known else resources.version(resource)) != was:
+                return f"{resources.describe(resource, fingerprint.seen)} changed"
+        return changed_product(resources, fingerprint.written, resources.version)
 
 
-def _look_up(step: CachedStep, cache: Cache, lookup: CacheKey) -> tuple[CacheEntry | None, str]:
-    assert step.task.config.cache
-    key, parts, last_key = lookup
-    stored = read_stored(cache, key)
-    if stored is None:
-        last = read_stored(cache, last_key) or {}
-        changed = [label for label in {**parts, **last} if parts.get(label) != last.get(label)]
-        if not last or not changed:
-            return None, "its cached result could not be read" if last else "nothing was cached for it"
-        return None, f"{changed[0]} changed"
-    found = files(step, step.task.config.cache.produces)
-    for name, was in stored["produced"].items():
-        if found.get(name) != was:
-            return None, f"`{name}`, which it produces, {'was changed' if name in found else 'is gone'}"
-    cache.write(last_key, pickle.dumps(parts, 5))
-    return stored, ""
-
-
-def _restore(step: CachedStep, stored: CacheEntry, key: str) -> None:
-    result = step.result
-    step.write(stored["stdout"])
-    step.write(stored["stderr"], "stderr")
-    result.held = IN_STDOUT if stored["value_is_output"] else stored["value"]
-    result.exit_code, result.normalized_output = stored["exit_code"], stored["normalized_output"]
-    result.conversation = msgspec.json.decode(stored["conversation"], type=Conversation | None)
-    result.tool_calls, result.displays = stored["tool_calls"], stored["displays"]
-    result.cache_key, result.cached_at, result.is_from_cache = key, stored["at"], True
-
-
-def _store(step: CachedStep, cache: Cache, lookup: CacheKey, mask: Masker) -> str | None:
-    """Returns what kept it from being stored, if anything did."""
-    assert step.task.config.cache
-    result, (key, parts, last_key) = step.result, lookup
-    try:
-        stored = _as_stored(result, files(step, step.task.config.cache.produces, must_match=True))
-    except (Unknowable, OSError, TagmaError) as error:
-        return f"it should produce {error}"
-    try:
-        data = pickle.dumps(stored, 5)
-    except Exception as error:
-        return f"its value cannot be pickled ({error})"
-    if mask.finds_in_bytes(data):
-        return "its result holds a secret"
-    try:
-        cache.write(key, data)
-        cache.write(last_key, pickle.dumps(parts, 5))
-    except TagmaError as error:
-        return str(error)
-    result.cache_key, result.cached_at = key, stored["at"]
+def changed_product(resources: Resources, written: Mapping[str, str], version: Callable[[str], str]) -> str | None:
+    for resource, was in written.items():
+        if resource.startswith("path:") and (now := version(resource)) != was:
+            return f"{resources.describe(resource)}, which it produces, {'was changed' if now else 'is gone'}"
     return None
 
 
-def _as_stored(result: Result, produced: dict[str, str]) -> CacheEntry:
-    return CacheEntry(
-        at=now().isoformat(),
-        value=None if result.held is IN_STDOUT else result.held,
-        value_is_output=result.held is IN_STDOUT,
-        stdout=result.stdout.text() if result.stdout else "",
-        stderr=result.stderr.text() if result.stderr else "",
-        exit_code=result.exit_code,
-        normalized_output=result.normalized_output,
-        conversation=msgspec.json.encode(result.conversation),
-        tool_calls=result.tool_calls,
-        displays=result.displays,
-        produced=produced,
-    )
+def changed_part(now: Mapping[str, str], before: Mapping[str, str]) -> str | None:
+    """The first label that both have with different hashes, or else the first that only one has."""
+    changed = [label for label in {**now, **before} if now.get(label) != before.get(label)]
+    label = next((each for each in changed if each in now and each in before), changed[0] if changed else None)
+    return label and f"{label} changed"
+
+
+def detailed_parts(reads: TaskReads, parts: Mapping[str, str]) -> dict[str, str]:
+    """With each thing that its function reaches under a label of its own."""
+    reached = [pair for reach in reads.reaches for pair in list(reach.versions.items())[1:]]
+    return {f"`{label}`, which its function uses,": version for label, version in reached} | {
+        label: each for label, each in parts.items() if label != ITEM
+    }
+
+
+def saved_values(result: Result) -> Iterator[SavedValue]:
+    yield from filter(None, [result.saved, *result.saved_outputs.values(), *result.saved_streams.values()])
+
+
+def _why_gone(result: Result) -> str | None:
+    why = next(filter(None, (saved.why_gone() for saved in saved_values(result))), None)
+    return why and f"its cached value is gone, because {why}"

@@ -1,29 +1,35 @@
 """What a resume or a rerun takes over from the run before it."""
 
-from collections.abc import Iterable, Iterator
+import dataclasses
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec.structs import replace
+from msgspec import structs
 
-from ...spec.names import python_name
+from ...plugins import Usage
 from ...spec.problems import PipelineError, listing
 from ...spec.resolved import NoSuchTask
-from ...store.cache import Cache
-from ...store.masking import Masker
-from ...store.plain import LARGEST, freeze
-from ..journal.entries import Entry, ResultRecord, RunHeader
-from ..journal.history import History, restored
-from ..model.glances import glance
-from ..model.results import NOT_HELD, Result
-from ..model.state import RunState, TaskState
+from ..journal.entries import Entry, ResultRecord, RunHeader, Send
+from ..journal.history import History
+from ..journal.records import Restorer
+from ..model.state import RunState
+from ..model.status import Status
 from ..model.step_id import StepId
 from ..plan.prepared import PreparedRun
-from .caching import read_stored
-from .definitions import LARGEST_VARIABLE, Absent, differing, header_of
-from .invalidation import Invalidation, PriorResults, ResumePlan, group_results, lend_objects
+from .absent import Absent, refuse_absent
+from .baseline import Baseline
+from .candidates import RERUN_ASKED, Candidates
+from .definitions import header_of
+from .edits import differing
+from .invalidation import Invalidation
+from .lending import unstored_values
+from .lost import LostValues
+from .prior import PriorResult, PriorResults, group_results
+from .resources import UNKNOWN
 
-_MOST_SAID = 10
+_MAX_LISTED = 10
 
 
 class ResumeRequest(NamedTuple):
@@ -34,83 +40,186 @@ class ResumeRequest(NamedTuple):
     lap: int | None = None
 
 
-class LiveRun(NamedTuple):
-    """An earlier run that is still in memory, and so may hold objects that the journal cannot."""
+@dataclass(frozen=True)
+class ResumePlan:
+    """What a resume or a rerun starts with."""
 
-    prepared: PreparedRun
-    state: RunState
-    outside_at_end: dict[str, str]
-    """A hash of each variable when the run ended, which tells the tasks' changes to it from the user's."""
+    memo: PriorResults = field(default_factory=dict)
+    candidates: Candidates = field(default_factory=Candidates)
+    notes: tuple[str, ...] = ()
+    spent: Usage = Usage()  # noqa: RUF009
+    rerun_of: str | None = None
+    forced: str | None = None
+    """The step that is being rerun, and so does not use its cache."""
+    changed: Mapping[str, str] = field(default_factory=dict)
+    """For each step that was edited, without its items, the sentence that says so."""
+    sends: tuple[Send, ...] = ()
+    is_new_run: bool = False
+    is_complete: bool = False
+    """The run had succeeded and nothing has changed, so not even a hook runs."""
+
+    @property
+    def reuse_note(self) -> str:
+        return f"reused from {self.rerun_of if self.is_new_run else 'before the resume'}"
 
 
 def plan_resume(
-    request: ResumeRequest, history: History, prepared: PreparedRun, earlier: LiveRun | None
+    request: ResumeRequest, history: History, prepared: PreparedRun, baseline: Baseline, earlier: RunState | None
 ) -> tuple[ResumePlan, list[Entry]]:
-    """What the new run starts with, and the entries that say so in the journal."""
-    header, before, plan = header_of(prepared), history.header, prepared.plan
-    header = _without_own_changes(header, before, prepared, earlier) if earlier else header
-    memo = group_results(_results(history.results, request.workdir, earlier))
-    forced = _void(memo, request, prepared) if request.ref else None
-    was_cut_short = history.row.status in ("suspended", "interrupted") and not forced
-    invalidation = Invalidation(header.definitions, before.definitions, was_cut_short, keeps_attempts=not forced)
-    invalidation.settle(
-        plan, memo, {*map(python_name, differing(header.inputs, before.inputs)), *_rebound(prepared, earlier)}
-    )
-    priors = [prior for top in memo.values() for prior in top.walk()]
-    standing = sorted(number for prior in priors for number, _, _ in prior.attempts)
-    lost = list(dict.fromkeys(StepId(prior.key.step).short for prior in memo.values() if prior.is_lost))
-    _refuse_absent(prepared, invalidation.to_run, lost)
-    lead = f"Rerun of {request.run_id} from `{StepId(forced).short}`." if forced else "Resumed."
-    said = tuple(map(prepared.mask, _notes(lead, list(invalidation.said), lost)))
-    if forced:
-        kept: list[Entry] = [replace(history.results[number], is_event=False) for number in standing]
-        unsure = tuple(
-            each
-            for each in history.sends.values()
-            if each.outcome == "unknown" and not StepId(each.step).is_within(forced)
+    """What the run starts with, and the entries that say so in the journal. Raises PipelineError.
+
+    The `earlier` run, if it is still in memory, lends the values that were not stored.
+    """
+    planner = _ResumePlanner(request, history, prepared, baseline, earlier)
+    planner.settle()
+    return planner.plan()
+
+
+class _ResumePlanner:
+    def __init__(
+        self,
+        request: ResumeRequest,
+        history: History,
+        prepared: PreparedRun,
+        baseline: Baseline,
+        earlier: RunState | None,
+    ) -> None:
+        self._history, self._prepared, self._baseline = history, prepared, baseline
+        loader, before = baseline.saver.loader, history.header
+        restorer = Restorer(loader, unstored_values(earlier, loader))
+        self._header, self._candidates = header_of(prepared, baseline), Candidates(restorer)
+        self._memo = group_results((record, restorer.result(record)) for record in history.results)
+        self._forced = _void(self._memo, request, prepared) if request.ref else None
+        was_cut_short = history.row.status in ("suspended", "interrupted") and not self._forced
+        self._invalidation = Invalidation(
+            baseline,
+            self._header.definitions,
+            before.definitions,
+            was_cut_short=was_cut_short,
+            keeps_attempts=not self._forced,
         )
-        resume_plan = ResumePlan(memo, said, rerun_of=request.run_id, forced=forced, sends=unsure)
-        return resume_plan, [*kept, *unsure, replace(header, kept=list(range(len(kept))))]
-    is_complete = history.row.status == "success" and not invalidation.to_run
-    resume_plan = ResumePlan(
-        memo, said, history.spent, history.row.rerun_of, sends=tuple(history.sends.values()), is_complete=is_complete
+        version = self._invalidation.version
+        self._lost, self._to_run = LostValues(baseline, version), set[int]()
+        baseline.resources.left = {
+            each: left for each, left in history.left.items() if version(each) in (left, UNKNOWN)
+        }
+        self._invalidation.initial = before.initial
+        self._header.left = dict(baseline.resources.left)
+        self._header.initial |= {each: was for each, was in before.initial.items() if each in self._header.left}
+
+    def settle(self) -> None:
+        """A recomputed value may differ, which puts its readers in doubt, and those may need other lost values."""
+        plan, lost, history = self._prepared.plan, self._lost, self._history
+        altered = differing(self._prepared.inputs, history.header.inputs, self._baseline)
+        self._invalidation.sift(plan, self._memo, altered)
+        succeeded = (each for each in self._priors() if each.is_valid and each.result.status is Status.SUCCESS)
+        without_fingerprint = [each.record for each in succeeded if not (each.record.fingerprint or each.is_composite)]
+        while True:
+            valid = {each.key for each in self._priors() if each.is_valid}
+            dropped = (
+                each.fingerprint
+                for each in history.results
+                if each.fingerprint and each.fingerprint.seen and each.key not in valid
+            )
+            count = len(lost.to_redo)
+            lost.unrepeatable = {}
+            lost.files_read = {pair for each in dropped for pair in each.seen.items()}
+            self._to_run = lost.mark(plan, self._memo)
+            if len(lost.to_redo) == count:
+                break
+            self._invalidation.sift(plan, self._memo, altered)
+        self._candidates.trusted = {
+            each.key: each for each in without_fingerprint if lost.to_redo and each.key not in lost.to_redo
+        }
+        for step, why in lost.unrepeatable.items():
+            raise PipelineError.of(output_gone(step, why))
+        reasons = [
+            *self._invalidation.changed.values(),
+            *(f"`{StepId(key.step).short}` must run again: {why}." for key, why in lost.to_redo.items()),
+        ]
+        refuse_absent(self._prepared, self._to_run, next(iter(reasons), ""))
+
+    def plan(self) -> tuple[ResumePlan, list[Entry]]:
+        history, forced, changed = self._history, self._forced, self._invalidation.changed
+        standing = sorted(number for prior in self._priors() for number, _, _ in prior.attempts)
+        reusable = self._gather_candidates()
+        is_new_run = bool(forced) or (history.row.status == "success" and bool(self._to_run or changed))
+        notes = tuple(map(self._prepared.mask, self._notes(is_new_run=is_new_run, keeps_any=bool(standing))))
+        plan = ResumePlan(self._memo, self._candidates, notes, forced=forced, changed=changed)
+        sends = tuple(history.sends.values())
+        header = self._header if forced else self._with_earlier_answers(self._header)
+        if not is_new_run:
+            plan = dataclasses.replace(
+                plan,
+                spent=history.spent,
+                rerun_of=history.row.rerun_of,
+                sends=sends,
+                is_complete=history.row.status == "success",
+            )
+            return plan, [structs.replace(header, kept=standing, spent=history.spent)]
+        kept = [history.results[number] for number in standing]
+        records = [
+            structs.replace(each, is_event=False) for each in {id(each): each for each in (*kept, *reusable)}.values()
+        ]
+        unsure = tuple(
+            each for each in sends if each.outcome == "unknown" and not StepId(each.step).is_within(forced or "")
+        )
+        plan = dataclasses.replace(plan, rerun_of=history.row.id, sends=unsure, is_new_run=True)
+        return plan, [*records, *unsure, structs.replace(header, kept=list(range(len(kept))))]
+
+    def _priors(self) -> Iterator[PriorResult]:
+        return (prior for top in self._memo.values() for prior in top.walk())
+
+    def _gather_candidates(self) -> list[ResultRecord]:
+        history, forced, voided = self._history, self._forced or "", self._invalidation.voided
+        follows = f"it follows `{StepId(forced).short}`, of which a rerun was asked for"
+        self._candidates.why_redone = self._lost.to_redo | {
+            key: RERUN_ASKED if StepId(key.step).is_within(forced) else follows for key in voided
+        }
+        recent = set(map(id, history.results))
+        possible = (each for each in (history.results if forced else history.all_results) if each.key not in voided)
+        return self._candidates.add(possible, lambda each: id(each) in recent) if self._to_run else []
+
+    def _with_earlier_answers(self, header: RunHeader) -> RunHeader:
+        """What was approved or answered in advance still is, but a used approval does not outlast a change."""
+        before, has_changed = self._history.header, self._invalidation.changed or self._lost.to_redo
+        used = {StepId(each.task_id).short for each in self._history.decisions if has_changed}
+        approved = (each for each in before.approved if StepId(each).root not in used)
+        return structs.replace(
+            header, approved=sorted({*header.approved, *approved}), answers=before.answers | header.answers
+        )
+
+    def _notes(self, *, is_new_run: bool, keeps_any: bool) -> Iterator[str]:
+        run_id, changes = self._history.row.id, list(self._invalidation.changed.values())
+        if self._forced:
+            yield f"Rerun of {run_id} from `{StepId(self._forced).short}`."
+        else:
+            yield f"A new run, since {run_id} had succeeded." if is_new_run else "Resumed."
+        yield from changes[:_MAX_LISTED]
+        if len(changes) > _MAX_LISTED:
+            yield f"So have {len(changes) - _MAX_LISTED:,} more tasks."
+        if uncompared := keeps_any and _uncompared(self._prepared, self._baseline):
+            yield f"Taken as unchanged, since it cannot be compared: {'; '.join(uncompared[:_MAX_LISTED])}."
+        if redone := list(dict.fromkeys(StepId(key.step).without_items.short for key in reversed(self._lost.to_redo))):
+            yield f"Recomputed, since what it made is needed and is gone: {listing(redone[:_MAX_LISTED], 'and')}."
+
+
+def _uncompared(prepared: PreparedRun, baseline: Baseline) -> list[str]:
+    found: list[str] = []
+    for plan in prepared.plan.with_children():
+        reaches = (baseline.reach_of(function.call) for function in plan.functions.values())
+        found += (doubt for reach in reaches if reach for doubt in reach.doubts)
+        for name, value in (prepared.outside if plan is prepared.plan else plan.variables).items():
+            if (saved := baseline.saved(value)) and not (saved.ref.is_comparable or isinstance(value, Absent)):
+                found.append(f"`{name}`, a {type(value).__name__}")
+    return list(dict.fromkeys(found))
+
+
+def output_gone(step: str, why: str) -> str:
+    return (
+        f"the output of `{StepId(step).short}` is needed, and is gone because {why}. It had succeeded, so it is not "
+        f"repeated unasked. `rerun {StepId(step).short}` would repeat it."
     )
-    return resume_plan, [replace(header, kept=standing, spent=history.spent)]
-
-
-def _notes(lead: str, changes: list[str], lost: list[str]) -> Iterator[str]:
-    yield from [lead, *changes[:_MOST_SAID]]
-    if len(changes) > _MOST_SAID:
-        yield f"So have {len(changes) - _MOST_SAID:,} more tasks."
-    if lost:
-        yield f"Recomputed, since the value is needed and was not stored: {listing(lost[:_MOST_SAID], 'and')}."
-
-
-def _results(
-    recorded: Iterable[ResultRecord], workdir: Path, earlier: LiveRun | None
-) -> Iterator[tuple[ResultRecord, Result]]:
-    """A value that the journal does not hold may be in memory, or in the cache."""
-    live = {
-        (each.id, each.result.recorded_at or each.finished_at): each.result
-        for each in _all_states(earlier.state.tasks.values() if earlier else ())
-        if each.result
-    }
-    cache = Cache(workdir)
-    for kept in recorded:
-        result = restored(kept)
-        if result.held is NOT_HELD and kept.cache_key and not kept.value_is_output:
-            stored = read_stored(cache, kept.cache_key)
-            result.held = stored["value"] if stored and stored["at"] == kept.cached_at else NOT_HELD
-        if own := live.get((kept.update.task_id, kept.update.finished_at)):
-            lend_objects(result, own)
-        yield kept, result
-
-
-def _all_states(states: Iterable[TaskState]) -> Iterator[TaskState]:
-    for state in states:
-        yield state
-        if state.parts or state.earlier:
-            yield from _all_states([*state.earlier, *(state.parts or {}).values()])
 
 
 def _void(memo: PriorResults, request: ResumeRequest, prepared: PreparedRun) -> str:
@@ -132,46 +241,3 @@ def _void(memo: PriorResults, request: ResumeRequest, prepared: PreparedRun) -> 
     if passes:
         passes[-1].is_void = True
     return str(step)
-
-
-def _without_own_changes(header: RunHeader, before: RunHeader, prepared: PreparedRun, earlier: LiveRun) -> RunHeader:
-    """A list that tasks append to, or an iterator that they use up, has not been edited."""
-    left, outside = earlier.outside_at_end, prepared.outside
-    same = {
-        name
-        for name, was in earlier.prepared.outside.items()
-        if outside.get(name) is was and left.get(name) == glance(was)
-    }
-    root, old = header.definitions[0], before.definitions[0].variables
-    variables = {name: old.get(name, each) if name in same else each for name, each in root.variables.items()}
-    return replace(header, definitions=[replace(root, variables=variables), *header.definitions[1:]])
-
-
-def _rebound(prepared: PreparedRun, earlier: LiveRun | None) -> Iterator[str]:
-    """The names that now stand for other objects. A glance at those might miss a small difference."""
-    if earlier:
-        for name, was in earlier.prepared.outside.items():
-            now = prepared.outside.get(name, was)
-            limit = LARGEST if name in map(python_name, prepared.inputs) else LARGEST_VARIABLE
-            if now is not was and not (callable(was) or freeze(now, Masker(), limit)):
-                yield name
-
-
-def _refuse_absent(prepared: PreparedRun, to_run: set[int], lost: list[str]) -> None:
-    plan = prepared.plan
-    needed: list[object] = []
-    for bound in (plan.tasks[index] for index in to_run):
-        needed += [prepared.outside.get(read.name) for read in bound.reads if read.kind == "outside"]
-        needed.append(bound.function and bound.function.call)
-        for child in bound.child.with_children() if bound.child else ():
-            needed += [*child.variables.values(), *(function.call for function in child.functions.values())]
-    if absent := sorted({each.name for each in needed if isinstance(each, Absent)}):
-        why = (
-            f" The value of {listing(lost[:_MOST_SAID], 'and')} was not stored; `cache: true` would keep it."
-            if lost
-            else ""
-        )
-        raise PipelineError.of(
-            f"what is left to run needs {listing(absent, 'and')}, from the notebook or script that started the run. "
-            f"Resume it there, once you have run the cell that defines `{absent[0]}`.{why}"
-        )

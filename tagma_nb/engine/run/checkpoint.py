@@ -2,20 +2,15 @@
 
 from msgspec.structs import replace
 
-from ...store.plain import freeze
-from ...store.streams import MAX_INLINE_BYTES
 from ..journal.entries import Pass, ResultRecord
+from ..journal.records import record_of
 from ..model.events import TaskRetry, TaskUpdate
-from ..model.glances import glance
-from ..model.results import IN_STDOUT
 from ..model.status import Status
-from ..reuse.invalidation import PriorResult, PriorResults
+from ..reuse.prior import PriorResult, PriorResults
 from ..schedule.instructions import Outcome
 from .attempt import Attempt
-from .replay import recorded_outcome, replay, replay_failures
+from .replay import replay, replay_failures
 from .services import Services
-
-_RECOMPUTED = "ran again: its value is needed, and was not stored"
 
 
 class Checkpoint:
@@ -25,7 +20,7 @@ class Checkpoint:
         self._services = services
         self._parts: dict[Pass, PriorResults] = {}
         self._recorded: dict[Pass, PriorResult] = {}
-        """The standing results that were reached. They stay the recorded ones, even if a task ran for its value."""
+        """The standing results that were reached."""
         self._noted: set[Pass] = set()
 
     def restore(self, attempt: Attempt) -> Outcome | None:
@@ -34,10 +29,9 @@ class Checkpoint:
         prior = self.memo.get(key)
         if prior is None:
             return None
-        if prior.is_valid and not prior.is_lost and not prior.record.was_passed_over and _is_same_item(attempt, prior):
+        if prior.is_valid and not prior.record.was_passed_over and _is_same_item(attempt, prior):
             self._recorded[key] = self.memo.pop(key)
             return replay(attempt, prior)
-        attempt.is_recomputing = prior.is_lost
         if attempt.item is None and attempt.task.config.for_each is not None:
             self.memo |= prior.parts
         elif not attempt.does_work:
@@ -46,11 +40,7 @@ class Checkpoint:
         if not _is_same_item(attempt, prior):
             return None
         self._parts[key] = prior.parts
-        if prior.is_lost:
-            self._recorded[key] = prior
-            replay_failures(self._services, attempt.state, prior.attempts[:-1])
-            attempt.number, attempt.result.note = prior.record.update.attempt, _RECOMPUTED
-        elif prior.attempts and not prior.is_valid:
+        if prior.attempts and not prior.is_valid:
             replay_failures(self._services, attempt.state, prior.attempts)
             attempt.number = prior.record.update.attempt + 1
         return None
@@ -58,15 +48,6 @@ class Checkpoint:
     def parts_of(self, key: Pass) -> PriorResults:
         """Only the first attempt of a `uses` has any: a retry starts the inner pipeline afresh."""
         return self._parts.pop(key, {})
-
-    def as_recorded(self, attempt: Attempt, outcome: Outcome) -> Outcome:
-        """A task that ran only for its value leads where it led before."""
-        prior = self._recorded.get(_key(attempt)) if self._recorded and outcome.status is Status.SUCCESS else None
-        if prior is None:
-            return outcome
-        attempt.result.recorded_at, outcome = prior.result.finished_at, recorded_outcome(attempt, prior)
-        attempt.result.route, attempt.result.glance = outcome.route, glance(attempt.result.held)
-        return outcome
 
     def publish(self, attempt: Attempt, update: TaskUpdate) -> None:
         if self._noted and _key(attempt) in self._noted and not attempt.result.lap_granted:
@@ -124,27 +105,20 @@ def _key(attempt: Attempt) -> Pass:
 
 def _is_same_item(attempt: Attempt, prior: PriorResult) -> bool:
     """A list such as a folder's files may be another by now."""
-    recorded = (each.record.elements for each in prior.walk() if each.attempts)
-    return attempt.item is None or all(elements.startswith(attempt.items_hash) for elements in recorded)
+    if attempt.item is None:
+        return True
+    recorded = {each.record.elements for each in prior.walk() if each.attempts}
+    if all(elements.startswith("#") for elements in recorded):
+        return all(elements.startswith(attempt.items_hash) for elements in recorded)
+    from ..reuse.format_1.journal import elements_of
+
+    return all(
+        elements.startswith((attempt.items_hash, elements_of(attempt.items_outside_in))) for elements in recorded
+    )
 
 
 def _to_record(attempt: Attempt, update: TaskUpdate) -> ResultRecord:
-    """The attempt's result, with as much of its value as may be stored."""
-    result, mask = attempt.result, attempt.state.mask
-    record = ResultRecord(
-        update, attempt.passes, is_attempt=attempt.does_work, back_edge=result.back_edge, calls=result.model_calls
-    )
-    if result.stdout or result.stderr:
-        streams = [each for each in (result.stdout, result.stderr) if each]
-        record.output_sizes = result.stdout.size if result.stdout else 0, result.stderr.size if result.stderr else 0
-        record.output_has_secret = any(each.size <= MAX_INLINE_BYTES and mask.finds(each.text()) for each in streams)
-    record.elements, record.items, record.lap_granted = attempt.items_hash, attempt.state.item_count, result.lap_granted
-    if result.status is Status.SUCCESS:
-        record.value_is_output = result.held is IN_STDOUT
-        record.cache_key, record.cached_at = result.cache_key, result.cached_at
-        record.value = None if record.value_is_output else freeze(result.held, mask)
-        if record.value is None and not record.value_is_output:
-            result.glance = glance(result.held)
-        if result.outputs:
-            record.outputs = {name: frozen for name, value in result.outputs.items() if (frozen := freeze(value, mask))}
+    record = record_of(attempt.result, update, attempt.state.mask, keep=attempt.keeps)
+    record.passes, record.is_attempt, record.elements = attempt.passes, attempt.does_work, attempt.items_hash
+    record.items, record.inner_tasks = attempt.state.item_count, attempt.inner_tasks
     return record

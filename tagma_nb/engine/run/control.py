@@ -6,7 +6,6 @@ from typing import Any
 from ...approvals import ApprovalRequest
 from ...process.loop_thread import running_loop
 from ..model.events import Listener
-from ..reuse.resume_plan import LiveRun
 from .runner import Runner
 
 
@@ -18,7 +17,6 @@ class RunControl:
         self.prepared, self.spec, self.state = runner.prepared, runner.prepared.spec, runner.state
         self.done = runner.done
         self.gateway = self._gates.gateway
-        self.live = LiveRun(runner.prepared, runner.state, runner.outside_at_end)
 
     @property
     def is_on_current_loop(self) -> bool:

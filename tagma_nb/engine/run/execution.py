@@ -2,8 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from msgspec import structs
 
@@ -16,7 +15,7 @@ from ..kinds.host import InnerRun, Question
 from ..model.events import LapStart, RunEnd, RunStart, TaskExpand, TaskReady, TaskRetry, TaskUpdate, now
 from ..model.status import UNFINISHED, AbortReason, RunStatus, Status
 from ..plan.plan import Plan
-from ..reuse.invalidation import PriorResults
+from ..reuse.prior import PriorResults
 from ..schedule.instructions import (
     Admit,
     AskForLap,
@@ -34,12 +33,14 @@ from ..schedule.instructions import (
     Start,
 )
 from ..values.feedback import Feedback, LapFeedback
+from ..values.scope import PipelineValues
 from . import lifecycle
 from .attempt import Attempt, agent_fields
 from .checkpoint import Checkpoint
 from .hooks import Hooks
 from .pipeline_run import Caller, PipelineRun
 from .slots import StepKey
+from .step_reuse import StepReuse
 from .task_group import Work
 
 
@@ -69,8 +70,8 @@ class Execution:
             await wait_out(whole)
             raise
 
-    async def _run_inner(self, plan: Plan, outside: Mapping[str, Any], feedback: Feedback, caller: Caller) -> InnerRun:
-        inner = PipelineRun(self._services, plan, outside, feedback, caller)
+    async def _run_inner(self, plan: Plan, values: PipelineValues, feedback: Feedback, caller: Caller) -> InnerRun:
+        inner = PipelineRun(self._services, plan, values, feedback, caller)
         end = await Execution(inner, self._checkpoint.parts_of(Pass(caller.step_id, caller.passes))).run()
         return InnerRun(end, inner.states, inner.first_failure())
 
@@ -82,6 +83,7 @@ class Execution:
                 self._announce()
             await self._run_tasks()
         pipeline.slots.close()
+        self._services.unchecked += pipeline.fan_outs.values()
         if self._services.is_abandoned:
             return RunEnd(self._run_id, RunStatus.SUSPENDED)
         failure, reason = pipeline.first_failure(), refusal or self._deadlock or pipeline.why_cancelled
@@ -123,7 +125,11 @@ class Execution:
                     yield Work(self._perform(instruction))
                 case Settle():
                     attempt = self._publish(instruction)
-                    if attempt.item is None and not attempt.reused_update and self._hooks.any_after(instruction.status):
+                    if (
+                        attempt.item is None
+                        and not attempt.is_from_earlier_run
+                        and self._hooks.any_after(instruction.status)
+                    ):
                         yield Work(self._run_hooks(attempt), is_hook=True)
                     else:
                         instructions += self._scheduler.released(instruction.task, instruction.item)
@@ -152,8 +158,9 @@ class Execution:
 
     def _new_attempt(self, task: int, item: int | None, number: int = 1) -> Attempt:
         attempt = Attempt(self._pipeline, self._pipeline.spec.tasks[task], item, number)
+        attempt.find_subject = _subject_of
         if earlier := self._attempts.get((task, item)):  # Keep what its gate added to it.
-            attempt.result.comment = earlier.result.comment
+            attempt.result.comment, attempt.result.steering_seen = earlier.result.comment, earlier.result.steering_seen
             attempt.result.note = None if earlier.does_work else earlier.result.note
         self._attempts[task, item] = attempt
         return attempt
@@ -169,8 +176,12 @@ class Execution:
         if index not in items:
             return self._scheduler.admitted(index)
         attempt.start()
-        self._bus.emit(TaskExpand(self._run_id, attempt.state.id, items=len(items[index].values)))
-        return self._scheduler.admitted(index, len(items[index].values))
+        return self._start_items(attempt)
+
+    def _start_items(self, attempt: Attempt) -> list[Instruction]:
+        count = len(self._pipeline.items[attempt.task.index].values)
+        self._bus.emit(TaskExpand(self._run_id, attempt.state.id, items=count))
+        return self._scheduler.admitted(attempt.task.index, count)
 
     async def _perform(self, start: Start) -> list[Instruction]:
         attempt = self._new_attempt(*start)
@@ -178,17 +189,21 @@ class Execution:
         if self._checkpoint.memo and (outcome := self._checkpoint.restore(attempt)):
             return self._scheduler.ended(start.task, start.item, outcome)
         await lifecycle.guarded(attempt, lifecycle.perform(attempt, self._hooks))
+        vars(attempt).pop("reuse", None)  # The two refer to each other, and would wait for the garbage collector.
         if attempt.result.usage:
             self._pipeline.budget.enforce()
         return await self._conclude(attempt)
 
     async def _gather(self, attempt: Attempt) -> list[Instruction]:
-        lifecycle.gather(attempt)
+        must_repeat = await lifecycle.must_repeat_items(attempt)
+        if must_repeat and not self._pipeline.why_cancelled:
+            lifecycle.start_fan_out(attempt, shares_arguments=False)
+            return self._start_items(attempt)
+        lifecycle.gather(attempt, must_repeat=must_repeat)
         return await self._conclude(attempt)
 
     async def _conclude(self, attempt: Attempt) -> list[Instruction]:
-        outcome = self._checkpoint.as_recorded(attempt, await lifecycle.conclude(attempt))
-        return self._scheduler.ended(attempt.task.index, attempt.item, outcome)
+        return self._scheduler.ended(attempt.task.index, attempt.item, await lifecycle.conclude(attempt))
 
     async def _back_off(self, back_off: BackOff) -> list[Instruction]:
         task, item, number, seconds = back_off
@@ -261,3 +276,7 @@ class Execution:
                 pipeline.passes[task] += 1
         reset = [states[task].id for task in go_back.reset]
         self._bus.emit(LapStart(self._run_id, states[go_back.head].id, go_back.lap, reset))
+
+
+async def _subject_of(attempt: Attempt) -> str:
+    return await StepReuse(attempt).subject()

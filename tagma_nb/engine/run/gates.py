@@ -21,8 +21,7 @@ from ..model.descriptions import approve_arguments
 from ..model.events import ApprovalRequested, ApprovalResolved
 from ..model.step_id import StepId
 from ..plan.prepared import PreparedRun
-from ..reuse.digests import loose_digest
-from ..values.rendering import is_table, preview, shorten
+from ..values.rendering import preview, shorten
 from ..values.scope import filled_text
 from .event_bus import EventBus
 
@@ -40,6 +39,8 @@ class Gate(NamedTuple):
     passes: Passes
     items: list[Any] | None
     """The list that a `for_each` will go through once it is approved."""
+    subject: str
+    """The hash of what is to be approved, which a request shows only in part."""
     waiting: contextlib.AbstractContextManager[None]
     """Entered for as long as nobody has answered."""
 
@@ -61,9 +62,12 @@ class Gates:
         self.have_opened |= {request.task_id, request.asked_by}
         key = f"{context.task_id} {question.kind} {'.'.join(map(str, gate.passes))}"
         in_advance = self._given_in_advance(request)
-        data = [value for value in values.values() if is_table(value) or isinstance(value, str | list | tuple | dict)]
-        subject = await context.in_thread(loose_digest, data) if data and not in_advance else ""
-        decision = self._in_journal(self._recorder.open_gate, key, request, subject) or in_advance
+        subjects = [gate.subject]
+        if self._in_journal(self._recorder.has_gate_of_format_1):
+            from ..reuse.format_1.journal import gate_subject
+
+            subjects.append(await context.in_thread(gate_subject, values.values()))
+        decision = self._in_journal(self._recorder.open_gate, key, request, subjects) or in_advance
         if question.notify and not decision:
             await self._notify(context, question.notify, request)
         self._bus.emit(ApprovalRequested(context.run_id, request.task_id, request))

@@ -1,23 +1,24 @@
 """The items of a `for_each`: listing them, and making the task's result from theirs."""
 
 import asyncio
-import itertools
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from ...plugins import Elsewhere, Expression, TaskError
+from ...plugins import Expression, TaskError
 from ...spec.bindings import copy_containers
 from ...spec.limits import MAX_ITEMS
 from ...spec.resolved import Task
+from ...store.values import Loader
 from ..kinds.context import TaskContext
-from ..model.glances import glance
+from ..model.joining import join_items
 from ..model.results import Result
 from ..model.state import TaskState
 from ..model.status import FAILURES, VERBS, Status
 from ..model.step_id import StepId
+from ..reuse.arguments import claim
+from ..reuse.reads import name_items
+from ..reuse.saving import Saver
 from ..values.rendering import describe, is_table
 from .expressions import evaluate
 
@@ -25,44 +26,49 @@ from .expressions import evaluate
 class Items:
     """The list that one lap of a `for_each` task goes through."""
 
-    def __init__(self, values: list[Any]) -> None:
+    def __init__(self, values: list[Any], saver: Saver) -> None:
+        """This blocks."""
         self.values = values
-
-    @cached_property
-    def occurrences(self) -> list[int]:
-        """For each item, how many equal ones come before it."""
-        counters: dict[str, Iterator[int]] = defaultdict(itertools.count)
-        return [next(counters[glance(each)]) for each in self.values]
+        self.saved = [saver.save(each, keep=False, is_variable=True) for each in values]
+        self.names = name_items(self.saved)
 
 
 class ItemLister:
     """Lists the items for all the `for_each` tasks of one run."""
 
-    def __init__(self) -> None:
-        self._iterators: dict[int, tuple[object, asyncio.Future[list[Any]]]] = {}
+    def __init__(self, saver: Saver) -> None:
+        self._saver = saver
+        self._iterators: dict[int, tuple[object, asyncio.Future[Items]]] = {}
         """Each iterator that has been consumed, with its items. Another lap or task would find it empty."""
 
     async def list_items(self, context: TaskContext, for_each: list[Any] | Expression) -> Items:
         found: Any
+        scope = context.scope
         if isinstance(for_each, Expression):
-            found, names = await evaluate(context, context.scope, for_each, "for_each"), for_each.names
+            found, names = await evaluate(context, scope, for_each, "for_each"), for_each.names
         else:
             found, names = copy_containers(for_each), ()
         if wrong := _why_not_a_list(found):
             raise TaskError(f"`for_each` needs a list, but got {wrong}")
         listed = self._iterators.get(id(found))
         if listed is None:
-            listed = found, asyncio.ensure_future(context.in_thread(lambda: list(islice(found, MAX_ITEMS + 1))))
-            named = (context.scope[name] for name in names if name in context.scope.origins)
-            if isinstance(found, Iterator) and any(found is each for each in named):
+            origins = {name: scope.source_of(name) for name in names if name in scope.origins}
+            for name, origin in origins.items():
+                if saved := origin and scope.saved(origin):
+                    claim(saved, name, context.task_id)
+            listed = found, asyncio.ensure_future(context.in_thread(context.host.steering.call, self._items_of, found))
+            if isinstance(found, Iterator) and any(found is scope[name] for name in origins):
                 self._iterators[id(found)] = listed
-        items = await asyncio.shield(listed[1])
-        if len(items) > MAX_ITEMS:
+        return await asyncio.shield(listed[1])
+
+    def _items_of(self, found: Iterable[Any]) -> Items:
+        values = list(islice(found, MAX_ITEMS + 1))
+        if len(values) > MAX_ITEMS:
             raise TaskError(f"`for_each` is past the limit of {MAX_ITEMS:,} items. Give each task a batch of them")
-        return Items(sorted(items, key=repr) if isinstance(found, set | frozenset) else items)
+        return Items(sorted(values, key=repr) if isinstance(found, set | frozenset) else values, self._saver)
 
 
-def gather_items(task: Task, state: TaskState, values: list[Any], result: Result) -> None:
+def gather_items(task: Task, state: TaskState, values: list[Any], result: Result, loader: Loader) -> None:
     """Fill in the task's result, once all its items have ended."""
     items = state.items
     if failed := [item for item in items if item.status in FAILURES]:
@@ -74,9 +80,7 @@ def gather_items(task: Task, state: TaskState, values: list[Any], result: Result
         )
         result.exception = first.exception
         return
-    held = [item.result.held if item.is_remote and item.result else item.value for item in items]
-    result.held = Elsewhere.gathered(held) if any(item.is_remote for item in items) else held
-    result.outputs = {name: [item.outputs[name] for item in items] for name in task.outputs}
+    join_items(result, [item.result or Result() for item in items], task.outputs, loader)
     result.status = Status.SUCCESS
 
 

@@ -1,6 +1,7 @@
 """Claiming a run's folder and its place in the journal, so that it is ready to start."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -8,12 +9,14 @@ from ...spec.load import gc_paused
 from ...spec.problems import PipelineError
 from ...store.folders import RunFolder, StoreError, generate_run_id, log_path
 from ...store.journal import Journal
-from ..journal.entries import Entry, RunHeader
+from ...store.plain import thaw
+from ..journal.entries import Entry, RunHeader, objects_of
 from ..journal.history import read_history, stored_row
+from ..model.state import RunState
 from ..plan.prepared import PreparedRun
+from ..reuse.baseline import Baseline
 from ..reuse.definitions import header_of
-from ..reuse.invalidation import ResumePlan
-from ..reuse.resume_plan import LiveRun, ResumeRequest, plan_resume
+from ..reuse.resume_plan import ResumePlan, ResumeRequest, plan_resume
 from .control import RunControl
 from .runner import Runner
 
@@ -25,11 +28,15 @@ def launch(prepared: PreparedRun) -> RunControl:
         journal = undo.enter_context(Journal(workdir)) if prepared.mode.is_recorded else None
         folder = _new_folder(workdir, journal, prepared.mode.run_id)
         undo.callback(folder.release)
-        return _create(prepared, folder, journal, ResumePlan(), [header_of(prepared)] if journal else ())
+        baseline = Baseline(prepared, folder.path.name)
+        undo.callback(baseline.objects.close)
+        return _create(
+            prepared, folder, journal, baseline, ResumePlan(), [header_of(prepared, baseline)] if journal else ()
+        )
 
 
 def launch_resumed(
-    request: ResumeRequest, prepare: Callable[[RunHeader], PreparedRun], earlier: LiveRun | None
+    request: ResumeRequest, prepare: Callable[[RunHeader], PreparedRun], earlier: RunState | None
 ) -> RunControl:
     """Resume a stored run, or rerun a part of it. `prepare` is given its last header. Raises PipelineError."""
     workdir = request.workdir
@@ -44,19 +51,37 @@ def launch_resumed(
         with gc_paused():
             history = read_history(journal, row)
         prepared = prepare(history.header)
+        baseline = Baseline(prepared, request.run_id)
+        undo.callback(baseline.objects.close)
         with gc_paused():
-            resume_plan, entries = plan_resume(request, history, prepared, earlier)
-        if request.ref is not None:
+            resume_plan, entries = plan_resume(request, history, prepared, baseline, earlier)
+        prepared = _with_answers_of(entries[-1], prepared)
+        if resume_plan.is_new_run:
+            if request.ref is None:
+                folder.release()
             folder = _new_folder(workdir, journal, prepared.mode.run_id)
             undo.callback(folder.release)
-        return _create(prepared, folder, journal, resume_plan, entries)
+            baseline.objects.hand_over(folder.path.name)
+            baseline.objects.keep(objects_of(entries))
+        return _create(prepared, folder, journal, baseline, resume_plan, entries)
+
+
+def _with_answers_of(header: Entry, prepared: PreparedRun) -> PreparedRun:
+    assert isinstance(header, RunHeader)
+    answers = {step: thaw(frozen) for step, frozen in header.answers.items() if frozen}
+    return dataclasses.replace(prepared, approved=set(header.approved), answers=answers | prepared.answers)
 
 
 def _create(
-    prepared: PreparedRun, folder: RunFolder, journal: Journal | None, resume_plan: ResumePlan, entries: Sequence[Entry]
+    prepared: PreparedRun,
+    folder: RunFolder,
+    journal: Journal | None,
+    baseline: Baseline,
+    resume_plan: ResumePlan,
+    entries: Sequence[Entry],
 ) -> RunControl:
     """`entries` end with the run's header."""
-    runner = Runner(prepared, folder, journal, resume_plan)
+    runner = Runner(prepared, folder, journal, baseline, resume_plan)
     try:
         runner.bus.recorder.begin(entries, resume_plan.rerun_of)
     except StoreError:

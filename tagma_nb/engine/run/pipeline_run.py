@@ -10,6 +10,7 @@ from ..model.state import TaskState
 from ..model.status import FAILURES, AbortReason, Status
 from ..model.step_id import StepId
 from ..plan.plan import Plan
+from ..reuse.task_reuse import TaskReuse
 from ..schedule.scheduler import Scheduler
 from ..values.feedback import Feedback
 from ..values.scope import PipelineValues
@@ -28,18 +29,22 @@ class Caller(NamedTuple):
     step_id: str
     passes: Passes
     items_hash: str
+    items: tuple[Any, ...]
     environment: Mapping[str, str]
+    context_hash: str
+    """Of all that the inner tasks inherit, apart from their inputs."""
+    keeps: bool
 
 
 class PipelineRun:
-    run_inner: "Callable[[Plan, Mapping[str, Any], Feedback, Caller], Awaitable[InnerRun]]"
+    run_inner: "Callable[[Plan, PipelineValues, Feedback, Caller], Awaitable[InnerRun]]"
     """Set by the `Execution` that drives this pipeline."""
 
     def __init__(
         self,
         services: Services,
         plan: Plan,
-        outside: Mapping[str, Any],
+        values: PipelineValues,
         feedback: Feedback,
         caller: Caller | None = None,
         *,
@@ -50,7 +55,7 @@ class PipelineRun:
         self.services, self.plan, self.spec, self.feedback, self.caller = services, plan, spec, feedback, caller
         ids = (StepId.of_inner(caller.step_id, task.id) if caller else task.id for task in spec.tasks)
         self.states = [bus.state.steps[step_id] for step_id in ids]
-        self.values = PipelineValues(spec, outside, self.states)
+        self.values = values._replace(states=self.states)
         self.environment = caller.environment if caller else services.resources.environment
         self.scheduler = Scheduler(spec, plan.wanted, stepping=stepping)
         self.group: TaskGroup = TaskGroup(on_idle or (lambda is_idle: self.slots.on_idle(is_idle)), bus.on_error)
@@ -61,7 +66,8 @@ class PipelineRun:
         self.passes = [0] * len(spec.tasks)
         """For each task, how many results it has had in earlier laps."""
         self.items: dict[int, Items] = {}
-        """For each `for_each` task that is under way."""
+        self.fan_outs: dict[int, TaskReuse] = {}
+        """Both are for each `for_each` task that is under way."""
         self.why_cancelled: str | None = None
 
     @property

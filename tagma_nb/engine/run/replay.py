@@ -1,18 +1,14 @@
 """Restoring recorded results instead of running."""
 
-import contextlib
-import os
-
 from msgspec.structs import replace
 
-from ...store.streams import MAX_INLINE_BYTES
 from ..journal.entries import ResultRecord
 from ..model.events import LapStart, TaskExpand, TaskRetry, TaskUpdate
 from ..model.results import Result
 from ..model.state import TaskState
 from ..model.status import UNFINISHED
 from ..model.step_id import StepId
-from ..reuse.invalidation import PriorResult
+from ..reuse.prior import PriorResult
 from ..schedule.instructions import Outcome
 from .attempt import Attempt
 from .services import Services
@@ -34,7 +30,7 @@ def recorded_outcome(attempt: Attempt, prior: PriorResult) -> Outcome:
 def replay_failures(services: Services, state: TaskState, attempts: list[tuple[int, ResultRecord, Result]]) -> None:
     for _, record, result in attempts:
         state.result = result
-        services.bus.emit(TaskRetry(services.resources.run_id, state.id, _reissued(services, record, result), 0))
+        services.bus.emit(TaskRetry(services.resources.run_id, state.id, _reissued(services, record), 0))
 
 
 def _lead_up(services: Services, state: TaskState, prior: PriorResult) -> TaskUpdate:
@@ -51,17 +47,13 @@ def _lead_up(services: Services, state: TaskState, prior: PriorResult) -> TaskUp
         update = _lead_up(services, own, part)
         own.result = part.result
         services.bus.emit(update)
-    return _reissued(services, prior.record, prior.result)
+    if restorer := services.resume_plan.candidates.restorer:
+        restorer.join(prior.record, prior.result, state)
+    return _reissued(services, prior.record)
 
 
-def _reissued(services: Services, record: ResultRecord, result: Result) -> TaskUpdate:
+def _reissued(services: Services, record: ResultRecord) -> TaskUpdate:
     services.resources.model_calls.update(record.calls)
-    for stream in (result.stdout, result.stderr):
-        if (
-            stream and stream.size > MAX_INLINE_BYTES
-        ):  # It is only in its file, and that may be in a folder that is pruned first.
-            with contextlib.suppress(OSError):
-                os.link(stream.path, own := services.resources.folder.new_stem(record.update.task_id))
-                stream.path, stream.prune_guard = own, services.resources.folder.prune_guard()
-    source = services.resume_plan.rerun_of or "before the resume"
-    return replace(record.update, run_id=services.resources.run_id, reused=True, note=f"reused from {source}")
+    if record.fingerprint and (record.fingerprint.seen or record.fingerprint.written):
+        services.baseline.resources.note_used([*record.fingerprint.seen, *record.fingerprint.written])
+    return replace(record.update, run_id=services.resources.run_id, reused=True, note=services.resume_plan.reuse_note)

@@ -7,17 +7,19 @@ import traceback
 from concurrent.futures import Future
 
 from ...plugins.modules import importable
-from ...process import LoopThread, capture, figures, in_thread, wait_out
+from ...process import LoopThread, capture, figures, in_thread, observing, wait_out
 from ...spec.problems import TagmaError
-from ...store.folders import RunFolder, cannot_write, prune_logs
-from ...store.journal import MOST_RUNS, Journal
+from ...store.folders import RunFolder, StoreError, cannot_write, prune_logs
+from ...store.journal import MAX_RUNS, Journal
+from ..journal.recorder import unrecorded
 from ..model.events import RunEnd, RunError
-from ..model.glances import glance
 from ..model.state import RunState
 from ..model.status import AbortReason, RunStatus
 from ..plan.prepared import PreparedRun
-from ..reuse.invalidation import ResumePlan
+from ..reuse.baseline import Baseline
+from ..reuse.resume_plan import ResumePlan
 from ..values.feedback import Feedback
+from ..values.scope import PipelineValues
 from .disk_guard import guard_disk
 from .event_bus import EventBus
 from .execution import Execution
@@ -35,23 +37,27 @@ class Runner:
     """Apart from `start` and `discard`, its methods are for the run's own loop."""
 
     def __init__(
-        self, prepared: PreparedRun, folder: RunFolder, journal: Journal | None, resume_plan: ResumePlan
+        self,
+        prepared: PreparedRun,
+        folder: RunFolder,
+        journal: Journal | None,
+        baseline: Baseline,
+        resume_plan: ResumePlan,
     ) -> None:
         self.prepared = prepared
         self.state = RunState(folder.path.name, (task.id for task in prepared.spec.tasks), prepared.mask)
         self.state.usage = resume_plan.spent
         self.done: Future[None] = Future()
         self.done.set_running_or_notify_cancel()
-        self.outside_at_end: dict[str, str] = {}
         self._folder = folder
         self._thread = LoopThread(f"tagma-{self.state.run_id}") if prepared.mode.own_thread else None
         loop = self._thread.loop if self._thread else asyncio.get_running_loop()
         self.bus = EventBus(prepared, self.state, journal, loop, self._fail)
-        self.services = Services(prepared, folder, self.bus, resume_plan)
+        self.services = Services(prepared, folder, self.bus, baseline, resume_plan)
         self.root = PipelineRun(
             self.services,
             prepared.plan,
-            prepared.outside,
+            PipelineValues(prepared.spec, prepared.outside, saved=baseline.saved_outside),
             Feedback(conversations=prepared.mode.conversations),
             stepping=prepared.options.get("step", False),
             on_idle=self._on_idle,
@@ -123,7 +129,7 @@ class Runner:
 
     def _prune_old_runs(self) -> "asyncio.Future[None]":
         keep = self.prepared.options.get("max_log_runs", _KEPT_LOGS)
-        spared = self.bus.recorder.prune(keep and max(keep, MOST_RUNS))
+        spared = self.bus.recorder.prune(keep and max(keep, MAX_RUNS))
         prefix = "chat_" if self.state.run_id.startswith("chat_") else "run_"
         return in_thread(prune_logs, self.prepared.spec.workdir, keep, prefix, spared)
 
@@ -131,23 +137,25 @@ class Runner:
         stack = contextlib.ExitStack()
         if workdirs := self.prepared.plan.function_workdirs():
             figures.separate_figures()
+            observing.install()
             stack.enter_context(capture.capturing())
             for workdir in reversed(workdirs):
                 stack.enter_context(importable(workdir))
         return stack
 
     async def _close(self, end: RunEnd, pruning: "asyncio.Future[None] | None") -> None:
-        bus, resources, cache = self.bus, self.services.resources, self.services.cache
+        bus, resources = self.bus, self.services.resources
         try:
             for problem in () if self.prepared.mode.shared else await resources.shared.close():
                 bus.log("warn", None, problem)
             await resources.processes.close(sweep=end.status is RunStatus.ABORTED)
             if pruning:
                 await asyncio.wait([pruning])
-            if cache and cache.has_grown:
-                await in_thread(cache.prune)
-            if bus.recorder.is_on:
-                self.outside_at_end.update({name: glance(value) for name, value in self.prepared.outside.items()})
+            try:
+                if (left := await in_thread(self.services.settle, linger=True)).versions:
+                    bus.recorder.pending.append(left)
+            except StoreError as error:
+                self._fail(unrecorded(error))
             bus.finish(end)
             self._folder.release()
             await bus.listeners.close()

@@ -2,12 +2,16 @@
 
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ...plugins.modules import contested_modules
 from ...plugins.shared import SharedResources
 from ...process import ProcessGroup
 from ...spec.models import Kind
+from ...store.cache_format_1 import cache_folder
 from ...store.folders import RunFolder
+from ..journal.entries import Left
 from ..kinds.ask import run_ask
 from ..kinds.command import run_command
 from ..kinds.context import TaskContext
@@ -17,18 +21,26 @@ from ..kinds.python import FunctionCaller
 from ..kinds.resources import RunResources
 from ..kinds.uses import run_uses
 from ..plan.prepared import PreparedRun
+from ..reuse.accesses import Accesses
+from ..reuse.baseline import Baseline
 from ..reuse.caching import TaskCache
-from ..reuse.invalidation import ResumePlan
+from ..reuse.resume_plan import ResumePlan
+from ..reuse.task_reuse import TaskReuse
 from .event_bus import EventBus
 from .gates import Gates
 from .items import ItemLister
 
+if TYPE_CHECKING:
+    from ..reuse.format_1.cache import Format1Cache
+
 
 class Services:
-    def __init__(self, prepared: PreparedRun, folder: RunFolder, bus: EventBus, resume_plan: ResumePlan) -> None:
+    def __init__(
+        self, prepared: PreparedRun, folder: RunFolder, bus: EventBus, baseline: Baseline, resume_plan: ResumePlan
+    ) -> None:
         mode = prepared.mode
         self.bus = bus
-        self.resume_plan = resume_plan
+        self.baseline, self.resume_plan = baseline, resume_plan
         self.resources = RunResources(
             run_id=bus.state.run_id,
             folder=folder,
@@ -40,8 +52,22 @@ class Services:
         )
         notifier = Notifier(resume_plan.sends, bus.commit, is_muted=mode.is_trial)
         self.gates = Gates(prepared, bus, notifier)
-        self.item_lister = ItemLister()
-        self.cache = None if mode.is_trial else TaskCache(prepared.spec, prepared.mask, resume_plan.forced)
+        self.item_lister = ItemLister(baseline.saver)
+        tasks = [task for plan in prepared.plan.with_children() for task in plan.spec.tasks]
+        uses_cache = (
+            prepared.options.get("cache", True)
+            and mode.is_recorded
+            and not mode.is_trial
+            and any(task.cache for task in tasks)
+        )
+        self.cache = TaskCache(baseline, prepared.spec.name) if uses_cache else None
+        self.format_1_cache = _format_1_cache(prepared.spec.workdir) if uses_cache else None
+        self.has_values_to_fetch = bool(uses_cache or resume_plan.notes) or any(
+            plan.has_executor for plan in prepared.plan.with_children()
+        )
+        self.unfinished: set[Accesses] = set()
+        self.unchecked: list[TaskReuse] = []
+        """What cancelled work has left open. Both are settled when the run ends."""
         workdirs = prepared.plan.function_workdirs()
         self.kinds: dict[Kind, Callable[[TaskContext], Awaitable[None]]] = {
             "command": run_command,
@@ -53,3 +79,25 @@ class Services:
         }
         self.is_abandoned = False
         """The run is being suspended, or has failed outside any task. Nothing more is decided until a resume."""
+
+    def settle(self) -> Left:
+        """At the run's end, write what is pending and keep the store within its limit. This blocks."""
+        try:
+            for accesses in self.unfinished:
+                accesses.finish()
+            for shared in self.unchecked:
+                shared.check(is_last=True)
+            if self.cache:
+                self.cache.close()
+            self.baseline.objects.enforce_limit()
+            return Left(self.baseline.resources.left_by_this_run())
+        finally:
+            self.baseline.objects.close()
+
+
+def _format_1_cache(workdir: Path) -> "Format1Cache | None":
+    if not cache_folder(workdir).is_dir():
+        return None
+    from ..reuse.format_1.cache import Format1Cache
+
+    return Format1Cache()

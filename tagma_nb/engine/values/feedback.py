@@ -1,10 +1,11 @@
 """What a later lap or attempt is told about the one before it."""
 
+import copy
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..model.events import Conversation
-from ..model.results import NOT_HELD
+from ..model.results import Result
 from ..model.state import TaskState
 from ..model.status import RECOVERABLE, Status
 from .rendering import NotText, as_text, describe
@@ -20,28 +21,37 @@ def failure_report(task: TaskState) -> str:
 
 
 class LapFeedback:
-    """The values of the tasks that sent a loop back, read before the next lap clears their results."""
+    """The values of the tasks that sent a loop back, taken before the next lap clears their results."""
 
     def __init__(self, senders: Sequence[TaskState]) -> None:
         self._reports = [
-            (each.label, None if each.result and each.result.held is NOT_HELD else each.value, each.reason)
-            if each.status is Status.SUCCESS
-            else (each.label, failure_report(each), None)
+            (each.label, copy.copy(each.result), each.reason)
+            if each.result and each.status is Status.SUCCESS
+            else (each.label, _as_result(failure_report(each)), None)
             for each in senders
         ]
+        self.results = [result for _, result, _ in self._reports]
+        self.comments = [comment for _, _, comment in self._reports]
 
     @property
     def previous(self) -> object:
-        return self._reports[0][1]
+        return self.results[0].value
 
     def blocks(self) -> Iterator[tuple[str, str]]:
-        for sender, value, comment in self._reports:
+        for sender, result, comment in self._reports:
+            value = result.value
             try:
                 text = as_text(value)
             except NotText:
                 text = describe(value)
             if text := "\n\n".join(filter(None, [text, comment])):
                 yield f"Feedback from {sender}", text
+
+
+def _as_result(text: str) -> Result:
+    result = Result()
+    result.held = text
+    return result
 
 
 @dataclass

@@ -29,6 +29,8 @@ class TaskNames:
     """For `route` and `loop.when`, where its own result comes first."""
     mentions: frozenset[int] = frozenset()
     """The tasks that it looks at through `tasks`."""
+    only_steering: frozenset[str] = frozenset()
+    """Those of `origins` that only its `when`, `for_each` or trigger uses."""
 
     @property
     def reads(self) -> set[Origin]:

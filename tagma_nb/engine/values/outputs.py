@@ -10,7 +10,6 @@ from ...spec.bindings import Binding, copy_containers
 from ...spec.names import stream_field
 from ...spec.problems import did_you_mean
 from ...spec.resolved import Task
-from ...store.streams import Stream
 from ..model.results import Result
 from .fields import MISSING, get_field
 
@@ -57,8 +56,13 @@ def outputs_of(task: Task, result: Result) -> Mapping[str, Any]:
 
 
 def result_field(result: Result, field: str) -> Any:
-    value = getattr(result, field)
-    return value.text() if isinstance(value, Stream) else "" if value is None and field.startswith("std") else value
+    if field.startswith("std"):
+        return result.text_of(field)
+    return (
+        result.value
+        if field == "normalized_output" and result.normalized_output is not None
+        else getattr(result, field)
+    )
 
 
 def last_json_object(text: str) -> dict[str, Any] | json.JSONDecodeError | None:

@@ -1,10 +1,12 @@
-"""Fetching the values that an executor has left on its workers. Reading one unfetched would block the loop."""
+"""Fetching values from the store, or from an executor's workers. Reading one unfetched would block the loop."""
 
+import contextlib
 from collections.abc import Iterable
 
 from ...plugins import Elsewhere
 from ...process import in_thread
 from ...spec.names import Origin
+from ...store.objects import ObjectGone
 from ..model.results import Result
 from .lookup import TaskNames
 from .scope import PipelineValues
@@ -19,6 +21,9 @@ async def fetch_results(results: Iterable[Result | None]) -> None:
     for result in results:
         if result and isinstance(result.held, Elsewhere):
             await in_thread(result.held.fetch)
+        elif result and not result.is_at_hand:
+            with contextlib.suppress(ObjectGone):  # Whoever reads it is told why.
+                await in_thread(result.fetch)
 
 
 async def fetch_reads(pipeline: PipelineValues, names: TaskNames, reads: Iterable[Origin | None]) -> None:

@@ -1,6 +1,7 @@
 """The values behind names. Tasks, plugins, hooks and the dry run all get theirs from a `Scope`."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
 from ...plugins import Expression, TaskError, Template, TriggerBlockedError
@@ -8,6 +9,8 @@ from ...spec.bindings import InputBinding, copy_containers
 from ...spec.names import Origin
 from ...spec.resolved import Spec, Task
 from ...store.memories import Memory
+from ...store.objects import ObjectGone
+from ...store.values import SavedValue
 from ..model.state import TaskState
 from ..model.status import Status
 from .commands import to_display
@@ -24,6 +27,8 @@ class PipelineValues(NamedTuple):
     outside: Mapping[str, Any]
     """The pipeline's inputs and the notebook's variables."""
     states: Sequence[TaskState] = ()
+    saved: Mapping[str, SavedValue] = MappingProxyType({})
+    """`outside`, as it was when the pipeline started."""
 
 
 class StepValues(Protocol):
@@ -38,6 +43,9 @@ class StepValues(Protocol):
     def special(self, name: str) -> Any:
         """`item`, `lap`, `attempt` or `previous`."""
 
+    def saved_special(self, name: str) -> SavedValue | None:
+        """`item` or `previous`."""
+
     def own_state(self) -> TaskState:
         """The task with the result of this attempt, which has not been published yet."""
 
@@ -47,13 +55,13 @@ class Scope:
         """A pipeline's hooks have no `step`."""
         self.pipeline = pipeline
         self.origins = origins
-        self._step = step
+        self.step = step
 
     def __getitem__(self, name: str) -> Any:
         return self.follow(self.origins[name])
 
     def with_origins(self, origins: Mapping[str, Origin]) -> "Scope":
-        return Scope(self.pipeline, origins, self._step)
+        return Scope(self.pipeline, origins, self.step)
 
     def at(self, path: str) -> Any:
         """The value of a placeholder's dotted path."""
@@ -90,6 +98,30 @@ class Scope:
             raise TaskError(f"`{key}: {expression.strip()}` raised {type(error).__name__}: {error}") from error
 
     def follow(self, origin: Origin) -> Any:
+        """Small data is a copy of what was saved. Only functions get a copy of the rest, as their arguments."""
+        saved = self.saved(origin)
+        return saved.load() if saved and saved.is_small and not saved.is_volatile else self.original(origin)
+
+    def saved(self, origin: Origin) -> SavedValue | None:
+        kind, step = origin.kind, self.step
+        if kind == "outside":
+            return self.pipeline.saved.get(origin.name)
+        if kind == "special":
+            return step.saved_special(origin.name) if step else None
+        if kind not in ("value", "output") or (step and step.task.index == origin.task):
+            return None
+        state = self.pipeline.states[origin.task]
+        if state.update.status is not Status.SUCCESS or state.result is None:
+            return None
+        return state.result.saved if kind == "value" else state.result.saved_outputs.get(origin.name)
+
+    def source_of(self, name: str) -> Origin | None:
+        """Where a name's value comes from, behind any input of the task's own."""
+        origin = self.origins[name]
+        return self.step.plan.sources[origin.name] if origin.kind == "binding" and self.step else origin
+
+    def original(self, origin: Origin) -> Any:
+        """The object itself."""
         if origin.kind == "outside":
             return self.pipeline.outside.get(origin.name)
         if origin.kind == "binding":
@@ -102,8 +134,8 @@ class Scope:
 
     def own_input(self, name: str) -> Any:
         """One of the task's own `inputs`, with its default and its type applied."""
-        assert self._step
-        binding, source = (self._step.task.config.inputs or {})[name], self._step.plan.sources[name]
+        assert self.step
+        binding, source = (self.step.task.config.inputs or {})[name], self.step.plan.sources[name]
         value = self._from_source(name, binding, source) if source else copy_containers(binding.value)
         if value is MISSING or binding.is_missing(value) or not (source or binding.has("value")):
             if binding.required and not binding.has("default"):
@@ -115,8 +147,8 @@ class Scope:
             raise TriggerBlockedError(f"the input `{name}` {error}") from None
 
     def own_inputs(self) -> dict[str, Any]:
-        assert self._step
-        return {name: self.own_input(name) for name in self._step.task.config.inputs or ()}
+        assert self.step
+        return {name: self.own_input(name) for name in self.step.task.config.inputs or ()}
 
     def _from_source(self, name: str, binding: InputBinding, source: Origin) -> Any:
         if not source.path:
@@ -134,21 +166,21 @@ class Scope:
 
     def _has_no_value_yet(self, origin: Origin) -> bool:
         """A task that did not succeed, or `previous` in the first lap, gives None for each of its fields too."""
-        if origin.kind == "binding" and self._step:
-            source = self._step.plan.sources[origin.name]
+        if origin.kind == "binding" and self.step:
+            source = self.step.plan.sources[origin.name]
             return source is not None and self._has_no_value_yet(source)
         return origin.is_special("previous") or (
             origin.task >= 0 and self._state(origin.task).status is not Status.SUCCESS
         )
 
     def _special(self, name: str) -> Any:
-        assert self._step
+        assert self.step
         if name == "tasks":
-            return _Tasks(self.pipeline.spec, self._step.task.track.id, self._state)
-        return self._step.special(name)
+            return _Tasks(self.pipeline.spec, self.step.task.track.id, self._state)
+        return self.step.special(name)
 
     def _state(self, index: int) -> TaskState:
-        step = self._step
+        step = self.step
         return step.own_state() if step and step.task.index == index else self.pipeline.states[index]
 
     def _result_of(self, origin: Origin) -> Any:
@@ -159,7 +191,7 @@ class Scope:
                 result_field(each.result, origin.name) if each.result else None for each in state.items or [state]
             ]
             return fields[0] if state.item_count is None else fields[: state.item_count]
-        if self._step and self._step.task is task:  # Its checks read its result before it counts as a success.
+        if self.step and self.step.task is task:  # Its checks read its result before it counts as a success.
             if result is None or result.status not in (Status.RUNNING, Status.SUCCESS):
                 return None
             return result.value if origin.kind == "value" else outputs_of(task, result).get(origin.name)
@@ -167,9 +199,10 @@ class Scope:
             return None
         if origin.kind == "value":
             return state.value
-        if origin.name not in result.outputs:
-            raise TaskError(f"the output `{origin.name}` of `{state.label}` was not kept. Rerun that task")
-        return result.outputs[origin.name]
+        try:
+            return result.outputs[origin.name]
+        except (KeyError, ObjectGone):
+            raise TaskError(f"the output `{origin.name}` of `{state.label}` is gone. Rerun that task") from None
 
 
 def filled_text(task: Task, text_of: Callable[[str], str]) -> str:

@@ -41,7 +41,7 @@ class GateCard {
    * @param {Card} gate
    * @param {(decision: Decision) => void} send
    */
-  constructor({ id, run_id, task, kind, message, detail, values, form }, send) {
+  constructor({ id, run_id, origin, task, kind, message, detail, values, form }, send) {
     const isQuestion = kind === "question";
     const fields = form.map((field) => ({ ...field, input: inputFor(field) }));
     const freeText = isQuestion && !form.length && element("textarea", { rows: 2 });
@@ -72,7 +72,7 @@ class GateCard {
         "aria-label": `${isQuestion ? "Question" : "Approval"} for ${task}`,
       },
       badge("gate", `◆ ${task} ${isQuestion ? "has a question" : "needs your approval"}`),
-      run_id && element("code", { className: "tg-muted" }, run_id),
+      run_id && element("div", { className: "tg-muted" }, `${origin} · `, element("code", {}, run_id)),
       element("div", { className: "tg-question tg-text" }, message),
       ...Object.entries(values).map(([name, text]) =>
         element(

@@ -125,6 +125,8 @@ export interface Card {
   error: Html;
   /** Only in the inbox, which mixes runs. */
   run_id?: string | null;
+  /** Only in the inbox: the name of the pipeline, and the gate's age. */
+  origin?: string;
 }
 
 export interface FormField {

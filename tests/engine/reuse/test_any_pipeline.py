@@ -15,7 +15,15 @@ SEEDS = range(500 if os.environ.get("HYPOTHESIS_PROFILE") == "long" else 60)
 
 
 class Opaque(int):
-    """It is not plain data, so a resume has to work it out again."""
+    """It is not plain data."""
+
+
+class Fuse(list):
+    runs = property(lambda self: session.runs)
+
+    def __reduce__(self):
+        """It stands for the world outside, so setting it is no edit."""
+        return str, ("a fuse",)
 
 
 def random_tasks(chance):
@@ -44,13 +52,13 @@ def random_tasks(chance):
 def test_a_broken_run_ends_like_an_unbroken_one(seed, load, tmp_path):
     chance = random.Random(seed)
     pipeline, opaque = load({"tasks": random_tasks(chance)}), chance.sample(range(8), chance.choice([0, 3]))
-    made, fuse = Counter(), [None]
+    made, fuse = Counter(), Fuse([None])
 
     async def work(me, lap, attempt, previous=None, **given):
         if fuse[0] is not None:
             fuse[0] -= 1
             if fuse[0] < 0:
-                session.runs[tmp_path, "broken"].stop("aborted")
+                fuse.runs[tmp_path, "broken"].stop("aborted")
                 await asyncio.sleep(60)
         value = zlib.crc32(repr([me, lap, previous, sorted(given.items())]).encode())
         assert attempt > 1 or value % 4

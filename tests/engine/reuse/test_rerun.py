@@ -2,13 +2,11 @@
 
 import pytest
 
-from tagma_nb import PipelineError, Run, inbox, open_run, runs
-from tagma_nb.api.resuming import prepare_resume
+from tagma_nb import PipelineError, inbox, open_run, runs
 from tagma_nb.api.session import session
 from tagma_nb.approvals import AnswerError
-from tagma_nb.engine.plan.options import LaunchMode
-from tagma_nb.engine.reuse.resume_plan import ResumeRequest
 from tagma_nb.plugins import register_plugin
+from tests.support.unattended import resumed_unattended, unattended
 from tests.support.waiting import is_alive, pids_in, until
 
 REVIEW = """
@@ -22,20 +20,6 @@ def write(lap, previous): note('write'); return f'draft {lap} after {previous}'
 def review(write, enough=4): note('review'); return int(write.split()[1]) >= enough
 def deliver(write): note('deliver'); return write
 """
-
-
-def unattended(desk, text):
-    run = Run.of(session.launch(desk.load(text).spec, {}, {"namespace": desk.names}, LaunchMode(attended=False)))
-    run.control.start()
-    return run.wait()
-
-
-def resumed_unattended(desk, run):
-    again = Run.of(
-        prepare_resume(ResumeRequest(desk.folder, run.id), {"namespace": desk.names}, LaunchMode(attended=False))
-    )
-    again.control.start()
-    return again.wait()
 
 
 def test_12_a_gate_in_a_loop_suspends_and_an_approval_counts_for_one_lap(desk):

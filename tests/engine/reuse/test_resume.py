@@ -72,9 +72,9 @@ def report(clean, score): note('report'); return clean.n + score
     desk.broken = {"report"}
     first = desk.run("""
     tasks:
-      - {id: raw, python: raw}
-      - {id: unused, python: unused}
-      - {id: clean, python: clean, depends_on: raw}
+      - {id: raw, python: raw, keep: false}
+      - {id: unused, python: unused, keep: false}
+      - {id: clean, python: clean, depends_on: raw, keep: false}
       - {id: train, python: train, depends_on: clean, outputs: {score: {type: number}}}
       - {id: report, python: report, depends_on: [train, unused]}
     """)
@@ -84,7 +84,7 @@ def report(clean, score): note('report'); return clean.n + score
     assert (second["report"].value, desk.calls) == (4, {"raw": 1, "clean": 1, "report": 1})
     assert "`raw` and `clean`" in second.notes[-1]
     assert "ran again" in second["clean"].note
-    with pytest.raises(NoValue, match="rerun"):
+    with pytest.raises(NoValue, match="`keep` is false"):
         _ = second["unused"].value
     desk.calls.clear()
     assert (second.rerun("report").success, desk.calls) == (True, {"report": 1})
@@ -127,14 +127,14 @@ def done(check): note('done'); return unwrap(check)
 """
 
 
-@pytest.mark.parametrize("plain", [True, False])
-def test_a_loop_goes_on_from_its_lap(desk, plain):
-    desk.define(LOOP_FUNCTIONS + ("wrap = unwrap = lambda n: n" if plain else "class wrap(int): pass\nunwrap = int"))
+@pytest.mark.parametrize("keep", ["true", "false"])
+def test_a_loop_goes_on_from_its_lap(desk, keep):
+    desk.define(LOOP_FUNCTIONS + "class wrap(int): pass\nunwrap = int")
     desk.broken = {"check3"}
-    first = desk.run(LOOP)
+    first = desk.run(f"keep: {keep}{LOOP}")
     desk.broken = set()
     second = desk.resume(first)
-    again = [] if plain else ["grow1", "check1", "grow2", "check2", "grow3"]
+    again = [] if keep == "true" else ["grow1", "check1", "grow2", "check2", "grow3"]
     assert (second["done"].value, list(desk.calls)) == (10, [*again, "check3", "grow4", "side4", "check4", "done"])
     assert [each.lap for each in second["grow"].history] == [1, 2, 3, 4]
 
@@ -193,9 +193,10 @@ def test_an_inner_pipeline_goes_on_from_its_failed_task(desk):
     assert (second["outer"].value, desk.calls) == ([{"a": 1, "b": 2, "c": 20}] * 2, {"c": 2})
     assert (desk.resume(first)["outer[1]/b"].value, desk.calls) == (2, {})
     (desk.folder / "inner.yaml").write_text(CHAIN.replace("python: b,", "python: b, inputs: {a: 5},"))
-    assert (desk.resume(first)["outer"].value[0]["c"], desk.calls) == (60, {"b": 2, "c": 2})
+    edited = desk.resume(first)
+    assert (edited["outer"].value[0]["c"], desk.calls) == (60, {"b": 2, "c": 2})
     desk.calls.clear()
-    assert (open_run(first.id, desk.folder).rerun("outer[1]/c", namespace=desk.names).success, desk.calls) == (
+    assert (open_run(edited.id, desk.folder).rerun("outer[1]/c", namespace=desk.names).success, desk.calls) == (
         True,
         {"c": 1},
     )
@@ -282,7 +283,7 @@ def test_a_secret_is_never_stored_and_is_worked_out_again(desk, monkeypatch):
     assert not any(form in stored for form in forms)
 
 
-def test_a_large_output_is_read_from_its_file_or_made_again(desk):
+def test_a_large_output_outlives_its_log_file(desk):
     desk.define("def count(big): note('count'); return len(big.split())")
     desk.broken = {"count"}
     first = desk.run("tasks: [{id: big, command: seq 50000}, {id: count, python: count, depends_on: big}]")
@@ -291,7 +292,7 @@ def test_a_large_output_is_read_from_its_file_or_made_again(desk):
     Path(first["big"].stdout_path).unlink()
     session.runs.clear()
     third = open_run(first.id, desk.folder).rerun("count", namespace=desk.names)
-    assert (third["count"].value, third["big"].reused) == (50000, False)
+    assert (third["count"].value, third["big"].reused) == (50000, True)
 
 
 def test_a_run_that_is_going_cannot_be_resumed(desk):
@@ -353,7 +354,8 @@ def test_a_key_that_a_function_reads_as_a_global_is_masked(desk):
 
 def test_a_list_that_tasks_append_to_is_no_change_until_its_user_alters_it(desk):
     desk.define("seen = []\ndef a(seen): seen.append('a')\ndef b(): pass")
-    run = desk.run("tasks: [{id: a, python: a}, {id: b, python: b, depends_on: a}]").rerun("b").rerun("b")
+    text = "tasks: [{id: a, python: a, inputs: {seen: {shared: true}}}, {id: b, python: b, depends_on: a}]"
+    run = desk.run(text).rerun("b").rerun("b")
     assert desk.names["seen"] == ["a"]
     desk.define("seen.append('mine')")
     assert not run.rerun("b")["a"].reused

@@ -10,16 +10,16 @@ import itertools
 import pickle
 import re
 import sys
-from collections.abc import Iterator
 from importlib.machinery import PathFinder
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
-from ...process.tracebacks import is_installed
-from ...store.masking import Masker, marked_as_secret
-from ...store.plain import freeze
-from ..model.glances import table_contents
+from ....plugins.reloading import nested_code
+from ....process.tracebacks import is_installed
+from ....store.masking import Masker, marked_as_secret
+from ....store.plain import freeze
+from .glances import table_contents
 
 _SCALARS = (str, int, float, bool, bytes, type(None))
 _READS_BY_NAME = frozenset({"eval", "exec", "globals", "get_ipython", "__import__", "import_module"})
@@ -182,12 +182,12 @@ class _Digester(pickle.Pickler):
 @functools.lru_cache(maxsize=1024)
 def _names(code: CodeType) -> tuple[frozenset[str], ...]:
     """The globals that it loads, the attributes that it mentions, what it imports, and what it uses whole."""
-    steps = [step for each in _nested(code) if each.co_names for step in dis.get_instructions(each)]
+    steps = [step for each in nested_code(code) if each.co_names for step in dis.get_instructions(each)]
 
     def of(*operations: str) -> frozenset[str]:
         return frozenset(step.argval for step in steps if step.opname in operations)
 
-    texts = (constant for each in _nested(code) for constant in each.co_consts if isinstance(constant, str))
+    texts = (constant for each in nested_code(code) for constant in each.co_consts if isinstance(constant, str))
     in_queries = re.findall(r"@(\w+)", " ".join(texts))  # As in pandas: `table.query("mass > @limit")`.
     whole = frozenset(
         step.argval
@@ -199,7 +199,7 @@ def _names(code: CodeType) -> tuple[frozenset[str], ...]:
 
 @functools.lru_cache(maxsize=1024)
 def _assigned(code: CodeType) -> frozenset[str]:
-    steps = (step for each in _nested(code) if each.co_names for step in dis.get_instructions(each))
+    steps = (step for each in nested_code(code) if each.co_names for step in dis.get_instructions(each))
     return frozenset(step.argval for step in steps if step.opname == "STORE_GLOBAL")
 
 
@@ -213,13 +213,6 @@ def _source_of(name: str) -> bytes | None:
     """Of a module of the user's, without importing it."""
     found = PathFinder.find_spec(name.partition(".")[0] or "?")
     return Path(found.origin).read_bytes() if found and found.origin and not is_installed(found.origin) else None
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
 
 
 def _imported(name: str) -> ModuleType | str:

@@ -1,7 +1,4 @@
-"""A quick look at a value that is not stored, to tell later whether it is still the same.
-
-Its cost is bounded, so it takes in a sample of a large table or array, and the start of anything else.
-"""
+"""The hash of a sample of a value, which format 1 held for the variables and items that it did not store."""
 
 import contextlib
 import hashlib
@@ -9,7 +6,7 @@ import pickle
 from types import FunctionType, ModuleType
 from typing import Any
 
-from ...plugins import Elsewhere
+from ....plugins import Elsewhere
 
 _MOST_BYTES = 256 * 1024
 _MOST_CELLS = 20_000

@@ -1,3 +1,4 @@
+import random
 import subprocess
 import sys
 from collections import deque
@@ -6,6 +7,7 @@ import pytest
 
 from tagma_nb import resume
 from tagma_nb.api.session import session
+from tagma_nb.views.looks import progress_text
 
 ONE = "tasks: [{id: f, python: f, cache: true}]"
 
@@ -112,7 +114,7 @@ def test_sources_produces_scripts_and_variables(note, tmp_path, monkeypatch):
         (lambda: (tmp_path / "out").write_text("x"), "`out`, which it produces, was changed"),
         (lambda: (tmp_path / "out").unlink(), "`out`, which it produces, is gone"),
         (lambda: (tmp_path / "step.sh").write_text("cat in/*  > out"), "`step.sh` changed"),
-        (lambda: monkeypatch.setenv("FLAVOUR", "mint"), "its environment changed"),
+        (lambda: monkeypatch.setenv("FLAVOUR", "mint"), "the environment variable FLAVOUR changed"),
     ]:
         (tmp_path / "in/a.txt").touch()
         assert note("", text) == "reused from the cache"
@@ -161,7 +163,7 @@ def test_a_prompt_is_reused_until_its_context_changes(note, tmp_path):
 
 
 def test_a_check_that_no_longer_passes_runs_it(note, tmp_path):
-    text = "tasks: [{id: f, command: touch made, completion: {type: file_exists, path: made}, cache: true}]"
+    text = "tasks: [{id: f, command: 'touch ma$(echo de)', completion: {type: file_exists, path: made}, cache: true}]"
     note("", text)
     (tmp_path / "made").unlink()
     assert "did not pass" in note("", text)
@@ -183,18 +185,6 @@ def test_a_failure_is_not_cached_a_rerun_runs_and_a_resume_finds_the_object(run,
     assert (again["f"].reused, again["f"].value, again["g"].status) == (True, deque([1]), "failed")
 
 
-def test_a_damaged_entry_is_a_miss_and_the_cache_is_bounded(note, tmp_path, monkeypatch):
-    note("def f(): return 1")
-    for file in (tmp_path / ".tagma/cache/v1").iterdir():
-        file.write_bytes(file.read_bytes()[:20])
-    assert note("def f(): return 1").startswith("ran")
-    monkeypatch.setattr("tagma_nb.store.cache.MOST_BYTES", 250_000)
-    for number in range(5):
-        note(f"def f(): return bytes(100_000 + {number})")
-    assert sum(file.stat().st_size for file in (tmp_path / ".tagma/cache/v1").iterdir()) < 250_000
-    assert note("def f(): return bytes(100_000 + 4)") == "reused from the cache"
-
-
 def test_a_bad_glob_is_refused_at_load(refusal):
     assert "data/**/*.csv" in str(refusal("tasks: [{id: a, command: echo, cache: {produces: 'data/**.csv'}}]"))
 
@@ -210,3 +200,85 @@ def test_a_cached_task_after_a_route_follows_the_route_each_time(run):
     first, other, again = (run(text, inputs={"way": way}) for way in ("left", "right", "left"))
     assert (other["left"].status, other["join"].value, other["join"].reused) == ("skipped", other["right"].value, False)
     assert (again["right"].status, again["join"].value, again["join"].reused) == ("skipped", first["left"].value, True)
+
+
+def test_equal_items_and_equal_tasks_keep_their_own_draws(run):
+    text = "{cache: true, tasks: [{id: a, python: draw, for_each: '[0] * 20'}, {id: b, python: draw}, {id: c, python: draw}]}"
+    first, second = (run(text, variables={"draw": lambda: random.random()}) for _ in range(2))
+    draws = [[*each["a"].value, each["b"].value, each["c"].value] for each in (first, second)]
+    assert (len(set(draws[0])), draws[0]) == (22, draws[1])
+
+
+def test_functions_and_prompts_inherit_it_and_commands_do_not(run):
+    text = """
+    cache: true
+    driver: scripted
+    tasks: [{id: f, python: f}, {id: p, prompt: hi}, {id: c, command: echo}, {id: off, python: f, cache: false}]
+    """
+    reused = [
+        [task.reused for task in run(text, variables={"f": lambda: 1}, **options).tasks.values()]
+        for options in ({}, {}, {"cache": False})
+    ]
+    assert reused == [[False] * 4, [True, True, False, False], [False] * 4]
+
+
+def test_one_new_item_runs_alone_and_a_dry_run_says_so_beforehand(desk):
+    desk.define(
+        "RATE = 2\ndef items(): return list(range(50))\ndef each(item): note(item); return item * RATE\ndef total(each): return sum(each)"
+    )
+    pipeline = desk.load(
+        "{cache: true, tasks: [{id: items, python: items}, {id: each, python: each, for_each: items + more, depends_on: items}, {id: total, python: total, depends_on: each}]}"
+    )
+
+    def forecast(more):
+        return {
+            step.task: step.note.partition(";")[0] for step in pipeline.dry_run({"more": more}, namespace=desk.names)
+        }
+
+    assert set(forecast([]).values()) == {"would run: nothing is cached for it"}
+    assert not (desk.folder / ".tagma").exists()
+    pipeline.run({"more": []}, namespace=desk.names)
+    assert set(forecast([]).values()) == {"would be reused from the cache"}
+    assert forecast([99])["each"] == "1 of its 51 items would run: nothing is cached for them"
+    desk.calls.clear()
+    done = pipeline.run({"more": [99]}, namespace=desk.names)
+    assert (desk.calls, progress_text(done["each"]), done["each[50]"].note) == (
+        {99: 1},
+        "50/51 reused",
+        "ran: its item is new",
+    )
+    assert done["total"].note == "ran: `each` changed"
+    desk.define("RATE = 3")
+    assert forecast([99])["each"] == "51 of its 51 items would run: `RATE`, which its function uses, changed"
+    assert (
+        pipeline.run({"more": [99]}, namespace=desk.names)["each[0]"].note
+        == "ran: `RATE`, which its function uses, changed"
+    )
+
+
+def test_one_new_item_from_a_task_upstream_runs_alone(run):
+    text = "tasks: [{id: names, command: echo %s}, {id: each, command: date, for_each: names.split(), depends_on: names, cache: true}]"
+    run(text % "a b")
+    assert [item.reused for item in run(text % "c a b")["each"].items] == [False, True, True]
+
+
+def test_a_print_upstream_does_not_redo_what_reads_the_value(note):
+    text = "{cache: true, tasks: [{id: a, python: a}, {id: f, python: f, depends_on: a}]}"
+    code = "def a(): %sreturn [1]\ndef f(a): return a"
+    assert [note(code % each, text) for each in ("", "print('hello'); ")][1] == "reused from the cache"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "from sklearn.feature_extraction.text import TfidfVectorizer\nG = TfidfVectorizer().fit(['aa bb'])\ndef f(): return G.transform(['aa']).sum()",
+        "from sys import stderr\nimport logging\nlog = logging.getLogger('x')\ndef f(): print(1, file=stderr); log.info('hi')",
+    ],
+)
+def test_another_process_reuses_it_whatever_objects_it_reads(tmp_path, code):
+    script = f"import tagma_nb\n{code}\nprint(tagma_nb.load_pipeline({ONE!r}).run()['f'].reused)"
+    said = [
+        subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True).stdout
+        for _ in range(2)
+    ]
+    assert said == ["False\n", "True\n"]
