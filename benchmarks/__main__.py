@@ -4,12 +4,13 @@ import argparse
 import os
 import platform
 
-from . import cluster, limits, stored, throughput, view
+from . import cluster, limits, reuse, stored, throughput, view
 
 BENCHMARKS = {
     **throughput.BENCHMARKS,
     **limits.BENCHMARKS,
     **stored.BENCHMARKS,
+    **reuse.BENCHMARKS,
     **view.BENCHMARKS,
     **cluster.BENCHMARKS,
 }

@@ -29,3 +29,9 @@ def row(*cells):
 def heading(*cells):
     row(*cells)
     row(*["---"] * len(cells))
+
+
+def print_table(headings, rows):
+    heading(*headings)
+    for cells in rows:
+        row(*cells)
