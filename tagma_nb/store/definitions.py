@@ -12,8 +12,6 @@ from collections.abc import Callable, Mapping
 from types import FunctionType, ModuleType
 from typing import Any
 
-import cloudpickle
-
 from ..process.tracebacks import is_installed
 
 _IS_HEAP_TYPE = 1 << 9
@@ -68,6 +66,8 @@ def dump_code(definition: Any, namespace: Mapping[str, Any]) -> bytes:
     The notebook's other classes go in by name too. Loading one by value in the process that has it would overwrite
     the methods of the live class.
     """
+    import cloudpickle  # Few runs need it, and every command would wait for it.
+
     active: set[int] = set()
 
     def dump(root: Any) -> bytes:

@@ -18,7 +18,7 @@ from .reach import Reach
 from .reads import TaskReads
 
 _MAX_NAMED_FOR_ITEMS = 16
-_MIN_CHECK_SECONDS = 0.5
+_MIN_CHECK_SECONDS = 2.0
 MAX_NAMES_ON_LOOP = 64
 
 

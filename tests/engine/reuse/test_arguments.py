@@ -159,7 +159,7 @@ def test_a_function_that_seeds_a_global_generator_runs_alone(run):
 
 
 USES = {
-    "from sklearn.neighbors import KNeighborsClassifier as K\ndef a(): return K(1).fit([[n] for n in range(99)], range(99))": (
+    "from sklearn.neighbors import KNeighborsClassifier as K\ndef a(): return K(1).fit([[n] for n in range(99)], [0, 1, 2] * 33)": (
         "a.predict([[1]])",
         "a.fit([[1]], [1])",
     ),
