@@ -22,7 +22,7 @@ _TYPES: dict[str, type] = {
     )
 }
 _ALLOWED = frozenset(_TYPES.values())
-_NONE = pickle.dumps(None, 5)
+FROZEN_NONE = pickle.dumps(None, 5)
 
 
 class _NotPlain(Exception):
@@ -75,7 +75,7 @@ class _Bounded(bytearray):
 def freeze(value: Any, mask: Masker, limit: int = LARGEST) -> bytes | None:
     """None if the value is not plain, is too large, or holds a secret."""
     if value is None:
-        return _NONE
+        return FROZEN_NONE
     if type(value) in (str, bytes) and len(value) > limit:
         return None
     frozen = _Bounded()
@@ -88,7 +88,7 @@ def freeze(value: Any, mask: Masker, limit: int = LARGEST) -> bytes | None:
 
 
 def thaw(frozen: bytes) -> Any:
-    return None if frozen == _NONE else _Thawer(io.BytesIO(frozen)).load()
+    return None if frozen == FROZEN_NONE else _Thawer(io.BytesIO(frozen)).load()
 
 
 def plain_digest(value: Any) -> str:

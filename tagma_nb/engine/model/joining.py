@@ -1,16 +1,14 @@
 """The value of a `for_each` or of a `uses`, which is made from those of its parts."""
 
-import pickle
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 
 from ...plugins import Elsewhere
 from ...store.objects import hash_bytes
+from ...store.plain import FROZEN_NONE
 from ...store.values import LoadedOnUse, Loader, SavedParts, SavedValue, ValueRef
 from .results import IN_STDOUT, NOT_HELD, Result
 from .status import Status
-
-_NONE = pickle.dumps(None, 5)
 
 
 def join_items(result: Result, items: Sequence[Result], outputs: Iterable[str], loader: Loader) -> None:
@@ -25,29 +23,24 @@ def join_items(result: Result, items: Sequence[Result], outputs: Iterable[str], 
 def join_tasks(result: Result, tasks: Mapping[str, Result | None], loader: Loader) -> None:
     """A task that has not succeeded gives None."""
     nothing = Result()
-    nothing.saved = SavedValue(ValueRef(hash_bytes(_NONE), _NONE), loader)
+    nothing.saved = SavedValue(ValueRef(hash_bytes(FROZEN_NONE), FROZEN_NONE), loader)
     parts = [each if each and each.status is Status.SUCCESS else nothing for each in tasks.values()]
     _join(result, parts, list(tasks), loader)
 
 
 def _join(result: Result, parts: Sequence[Result], keys: list[str] | None, loader: Loader) -> None:
     result.saved = SavedParts([part.saved or _gone(loader) for part in parts], keys, loader)
-    if any(part.held is NOT_HELD or part.held is IN_STDOUT for part in parts) and not any(
-        _is_remote(part) for part in parts
-    ):
+    has_remote = any(part.is_remote for part in parts)
+    if not has_remote and any(part.held is NOT_HELD or part.held is IN_STDOUT for part in parts):
         result.held = NOT_HELD
     elif keys is None:
-        held = [part.held if _is_remote(part) else part.value for part in parts]
-        result.held = Elsewhere.gathered(held) if any(map(_is_remote, parts)) else held
+        held = [part.held if part.is_remote else part.value for part in parts]
+        result.held = Elsewhere.gathered(held) if has_remote else held
     else:
         result.held = {key: part.value for key, part in zip(keys, parts, strict=True)}
     if result.fingerprint and not result.fingerprint.inner:
         digests = " ".join(part.fingerprint.digest for part in parts if part.fingerprint)
         result.fingerprint.inner = hash_bytes(digests.encode())
-
-
-def _is_remote(result: Result) -> bool:
-    return isinstance(result.held, Elsewhere) and not result.held.fetched
 
 
 def _gone(loader: Loader) -> SavedValue:

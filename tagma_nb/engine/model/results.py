@@ -78,6 +78,11 @@ class Result:
         return self.held
 
     @property
+    def is_remote(self) -> bool:
+        """Whether its value is still on an executor's workers."""
+        return isinstance(self.held, Elsewhere) and not self.held.fetched
+
+    @property
     def is_at_hand(self) -> bool:
         """Whether reading `value` takes no time."""
         return not isinstance(self.held, Elsewhere) and (

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from ...approvals import ApprovalRequest
-from ...plugins import Elsewhere, Usage
+from ...plugins import Usage
 from ...store.masking import Masker
 from ...store.objects import ObjectGone
 from .events import (
@@ -105,8 +105,7 @@ class TaskState:
     @property
     def is_remote(self) -> bool:
         """Whether its value is still on an executor's workers."""
-        held = self.result and self.result.held
-        return isinstance(held, Elsewhere) and not held.fetched
+        return self.result is not None and self.result.is_remote
 
     @property
     def outputs(self) -> Mapping[str, Any]:

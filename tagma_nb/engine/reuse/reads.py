@@ -13,6 +13,7 @@ from ...spec.names import Origin
 from ...spec.problems import TagmaError
 from ...spec.resolved import Task
 from ...store.objects import hash_bytes
+from ...store.plain import FROZEN_NONE
 from ...store.values import SavedValue
 from ..journal.entries import Passes
 from ..model.fingerprint import Fingerprint
@@ -35,7 +36,7 @@ UPSTREAM = "what ran upstream"
 ITEM = "its item"
 LAP_BEFORE = "the lap before"
 INHERITED = "what it inherits from its `uses`"
-_EMPTY = frozenset({hash_bytes(pickle.dumps(None, 5)), hash_bytes(pickle.dumps("", 5)), hash_bytes(b"")})
+_EMPTY = frozenset({hash_bytes(FROZEN_NONE), hash_bytes(pickle.dumps("", 5)), hash_bytes(b"")})
 """A task that gives nothing is there for its side effect, even if its value is read."""
 
 
