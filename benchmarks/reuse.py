@@ -11,7 +11,7 @@ from .timing import print_table
 from .workloads import SIDES, WORKLOADS, write_workload
 
 _ROOT = str(Path(__file__).parent.parent)
-_ROUNDS = 3
+_ROUNDS = 7
 _PEAK = """
 print(time.perf_counter() - started, [line.split()[1] for line in open('/proc/self/status') if 'VmHWM' in line][0])
 """
@@ -61,7 +61,7 @@ def reuse(sizes):
         measured = {side: [] for side in SIDES}
         for _ in range(_ROUNDS):
             for side, results in measured.items():
-                if not results or results[0][0] < 10:  # One round shows that a side is far behind.
+                if sum(each[0] for each in results) < 20:  # A few rounds show that a side is far behind.
                     results.append(_first_and_edited(side, name))
         assert len({str(results[0][3]) for results in measured.values()}) == 1, measured
         medians = {

@@ -1,7 +1,9 @@
 """Chains of steps over large values. `python -m benchmarks.workloads SIDE` runs the one in the current folder."""
 
+import contextlib
 import importlib
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -60,12 +62,10 @@ def _ours(steps, names):
 
     def run():
         tasks = [
-            {"id": name, "python": f"steps:{name}", "depends_on": names[:index][-1:]}
+            {"id": name, "python": f"{steps.__name__}:{name}", "depends_on": names[:index][-1:]}
             for index, name in enumerate(names)
         ]
         return load_pipeline({"cache": True, "tasks": tasks}).run()[names[-1]].value
-
-    import tagma_nb.api.pipeline  # noqa: F401
 
     return run
 
@@ -88,10 +88,20 @@ def _hamilton(steps, names):
     return lambda: driver.Builder().with_modules(steps).with_cache().build().execute([names[-1]])[names[-1]]
 
 
+def _warm_up(side):
+    """Each side imports and builds some things on first use. A step that does nothing keeps those out of the times."""
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        Path("warm_up.py").write_text("def s0() -> int:\n    return 0\n")
+        sys.path.insert(0, folder)
+        side(importlib.import_module("warm_up"), ["s0"])()
+        sys.path.remove(folder)
+
+
 SIDES = {"ours": _ours, "joblib": _joblib, "Hamilton": _hamilton}
 
 if __name__ == "__main__":
     sys.path.insert(0, ".")
+    _warm_up(SIDES[sys.argv[1]])
     module = importlib.import_module("steps")
     work = SIDES[sys.argv[1]](module, sorted(name for name in vars(module) if name[0] == "s" and name[1:].isdigit()))
     started = time.perf_counter()

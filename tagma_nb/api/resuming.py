@@ -16,8 +16,8 @@ from ..engine.reuse.absent import load_stored, stand_ins
 from ..engine.reuse.baseline import Baseline
 from ..engine.reuse.forecast import forecast_resume
 from ..engine.reuse.resume_plan import ResumeRequest, plan_resume
-from ..engine.run.control import RunControl
-from ..engine.run.launch import launch_resumed
+from ..engine.run.control import PendingLaunch, RunControl
+from ..engine.run.launch import begin_resume
 from ..plugins.modules import import_from
 from ..plugins.registry import CATALOG
 from ..spec.load import load_spec
@@ -46,14 +46,15 @@ class ResumeOptions(RunOptions, total=False):
 
 def prepare_resume(
     request: ResumeRequest, options: ResumeOptions, mode: LaunchMode, earlier: RunControl | None = None
-) -> RunControl:
-    """A run that is ready to start. Raises PipelineError."""
+) -> PendingLaunch:
+    """Raises PipelineError."""
     earlier = earlier or session.runs.get((request.workdir, request.run_id))
 
     def prepare(header: RunHeader) -> PreparedRun:
         return _prepare(request, header, options, mode, earlier.prepared if earlier else None)
 
-    return session.remember(launch_resumed(request, prepare, earlier.state if earlier else None))
+    finish = begin_resume(request, prepare, earlier.state if earlier else None)
+    return lambda: session.remember(finish())
 
 
 def dry_resume(request: ResumeRequest, options: ResumeOptions, mode: LaunchMode) -> list[PlannedStep]:

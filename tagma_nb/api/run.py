@@ -273,7 +273,7 @@ def resume(run_id: str | None = None, workdir: str | os.PathLike[str] = ".", **o
 def _resume(
     request: ResumeRequest, options: ResumeOptions, earlier: RunControl | None, new_id: str | None = None
 ) -> Run:
-    control = prepare_resume(request, options, LaunchMode(new_id), earlier)
+    control = prepare_resume(request, options, LaunchMode(new_id), earlier)()
     run = Run.of(control)
     if options.get("background"):
         control.start()

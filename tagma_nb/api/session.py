@@ -9,7 +9,7 @@ from typing import Any
 
 from ..engine.plan.options import LaunchMode, RunOptions
 from ..engine.plan.prepared import prepare_run
-from ..engine.run.control import RunControl
+from ..engine.run.control import PendingLaunch, RunControl
 from ..engine.run.launch import launch
 from ..spec.resolved import Spec
 
@@ -47,7 +47,14 @@ class Session:
 
     def launch(self, spec: Spec, inputs: Mapping[str, Any], options: RunOptions, mode: LaunchMode) -> RunControl:
         """A run that is ready to start. Raises PipelineError."""
-        return self.remember(launch(prepare_run(spec, inputs, options, mode)))
+        return self.begin_launch(spec, inputs, options, mode)()
+
+    def begin_launch(
+        self, spec: Spec, inputs: Mapping[str, Any], options: RunOptions, mode: LaunchMode
+    ) -> PendingLaunch:
+        """This imports the user's modules, which some only allow on the main thread. Raises PipelineError."""
+        prepared = prepare_run(spec, inputs, options, mode)
+        return lambda: self.remember(launch(prepared))
 
     def remember(self, control: RunControl) -> RunControl:
         self.runs[control.spec.workdir, control.state.run_id] = control

@@ -18,7 +18,7 @@ from ..approvals.messages import form_of
 from ..engine.plan.options import LaunchMode, RunOptions
 from ..engine.plan.planner import Planner
 from ..engine.reuse.resume_plan import ResumeRequest
-from ..engine.run.control import RunControl
+from ..engine.run.control import PendingLaunch
 from ..process import child_environment
 from ..spec.paths import existing_folder
 from ..spec.problems import plural
@@ -30,8 +30,7 @@ from .parser import UsageError
 if TYPE_CHECKING:
     from ..serve import Server
 
-Launch = Callable[[LaunchMode], RunControl]
-"""Makes the run, ready to start."""
+Launch = Callable[[LaunchMode], PendingLaunch]
 Variables = Mapping[str, Any]
 
 
@@ -43,7 +42,7 @@ def launch(
     if request:
         resuming = cast(ResumeOptions, {**options, "inputs": inputs, "pipeline": pipeline})
         return lambda mode: prepare_resume(request, resuming, mode._replace(replaces_inputs=True))
-    return lambda mode: session.launch(spec, inputs, options, mode)
+    return lambda mode: session.begin_launch(spec, inputs, options, mode)
 
 
 def check_names(pipeline: Pipeline, arguments: Namespace, variables: Variables) -> None:

@@ -66,7 +66,7 @@ def _execute(arguments: "Namespace") -> int:
         launch = RUN_COMMANDS[arguments.command](arguments, {})
         with contextlib.chdir(Path(arguments.workdir).expanduser()):  # So that functions, too, run in the workdir.
             signal.signal(signal.SIGTERM, signal.default_int_handler)
-            run = follow(lambda mode: Run.of(launch(mode)), sys.stderr if arguments.json else sys.stdout)
+            run = follow(lambda mode: Run.of(launch(mode)()), sys.stderr if arguments.json else sys.stdout)
         for line in filter(None, [run.reason and f"First cause: {run.reason}", *run.advice()]):
             print(line, file=sys.stderr)
         if arguments.json:

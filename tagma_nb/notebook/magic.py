@@ -6,7 +6,6 @@ import re
 import shlex
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -22,8 +21,9 @@ from ..cli.terminal import follow
 from ..engine.model.status import RunStatus
 from ..engine.plan.options import LaunchMode
 from ..engine.reuse.resume_plan import ResumeRequest
-from ..engine.run.control import RunControl
+from ..engine.run.control import PendingLaunch, RunControl
 from ..engine.values.rendering import as_text
+from ..process import in_thread
 from ..spec.problems import PipelineError, TagmaError, did_you_mean
 from ..spec.source import Source
 from ..views.plain import one_line
@@ -34,6 +34,7 @@ from .output import RunOutput
 if TYPE_CHECKING:
     from ..serve import Server
 
+_INTERRUPTED = "the run was interrupted"
 _VARIABLE = re.compile(r"\$\{?([^\W\d]\w*)\}?|\{([^\W\d]\w*)\}")
 
 
@@ -90,8 +91,15 @@ class _Request:
             run.control.stop("its cell was run again")
         return earlier
 
+    def begin(self, *, own_thread: bool) -> PendingLaunch:
+        attended = someone_can_click(self.state.shell.kernel) or self.arguments.background
+        return self.launch(LaunchMode(own_thread=own_thread, attended=attended, cell=self.cell))
+
     def prepare(self, mode: LaunchMode) -> Run:
-        run = Run.of(self.launch(mode._replace(cell=self.cell)))
+        return self._register(self.launch(mode._replace(cell=self.cell))())
+
+    def _register(self, control: RunControl) -> Run:
+        run = Run.of(control)
         cell = run.control.prepared.mode.cell or ""
         name = cell if cell.isidentifier() else "_run"
         self.state.shell.user_ns[name] = run
@@ -101,9 +109,8 @@ class _Request:
             run.control.done.add_done_callback(lambda _: self.state.background_runs.pop(run))
         return run
 
-    def start(self, *, own_thread: bool) -> tuple[Run, RunOutput]:
-        can_click = someone_can_click(self.state.shell.kernel)
-        run = self.prepare(LaunchMode(own_thread=own_thread, attended=can_click or self.arguments.background))
+    def start(self, control: RunControl) -> tuple[Run, RunOutput]:
+        run, can_click = self._register(control), someone_can_click(self.state.shell.kernel)
         _waiter(self.state.shell).from_magic.add(run.control)
         try:
             return run, RunOutput(run.control, is_live=can_click)
@@ -122,12 +129,17 @@ async def run_on_loop(state: MagicState, line: str, cell: str) -> None:
     for earlier in request.stop_earlier_runs():
         await earlier
     if request.arguments.background:
-        request.start(own_thread=True)
+        request.start(request.begin(own_thread=True)())
         return
     with _waiter(shell).tap.open():
-        run, output = request.start(own_thread=False)
-        with _aborting_on_interrupt(run) as interrupts:
-            await asyncio.wrap_future(output.is_final)
+        finish_launch, interrupts = request.begin(own_thread=False), list[None]()
+        with on_interrupt(lambda: interrupts.append(None)):
+            control = await in_thread(finish_launch, linger=True)
+            if interrupts:
+                control.stop(_INTERRUPTED)
+            run, output = request.start(control)
+            with _aborting_on_interrupt(run, interrupts):
+                await asyncio.wrap_future(output.is_final)
     request.raise_if_failed(run, was_interrupted=bool(interrupts))
 
 
@@ -145,24 +157,21 @@ def run_blocking(state: MagicState, line: str, cell: str | None) -> None:
             request.raise_if_failed(follow(request.prepare, sys.stdout), was_interrupted=False)
         return
     with _waiter(shell).tap.open():
-        run, output = request.start(own_thread=True)
+        run, output = request.start(request.begin(own_thread=True)())
         if request.arguments.background:
             return
-        with _aborting_on_interrupt(run) as interrupts:
+        interrupts: list[None] = []
+        with _aborting_on_interrupt(run, interrupts):
             _waiter(shell).pump_until(output.is_final, None)
     request.raise_if_failed(run, was_interrupted=bool(interrupts))
 
 
-@contextlib.contextmanager
-def _aborting_on_interrupt(run: Run) -> Iterator[list[None]]:
-    interrupts: list[None] = []
-
+def _aborting_on_interrupt(run: Run, interrupts: list[None]) -> contextlib.AbstractContextManager[None]:
     def abort() -> None:
         interrupts.append(None)
-        run.control.stop("the run was interrupted")
+        run.control.stop(_INTERRUPTED)
 
-    with on_interrupt(abort):
-        yield interrupts
+    return on_interrupt(abort)
 
 
 def _read(state: MagicState, line: str, cell: str | None) -> _Request | None:
@@ -220,7 +229,7 @@ def _read_cell(state: MagicState, arguments: Namespace, cell: str) -> _Request |
         _define(pipeline, arguments, variables)
         return None
 
-    def launch(mode: LaunchMode) -> RunControl:
+    def launch(mode: LaunchMode) -> PendingLaunch:
         return commands.launch(pipeline, arguments, variables, _resume_request(pipeline, arguments, cell_name))(mode)
 
     return _Request(state, launch, arguments, f"%%tagma {arguments.name}\n{cell}", cell_name)

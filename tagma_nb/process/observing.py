@@ -8,13 +8,14 @@ import functools
 import os
 import sys
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, Protocol, TypeVar
 
 from .tracebacks import is_installed
 
 T = TypeVar("T")
 
+ALL_VARIABLES = "*"
 _IGNORED_CALLERS = ("importlib", "zipimport", "linecache", "tokenize", "inspect", "tempfile", "tagma_nb.store")
 _WRITES = os.O_WRONLY | os.O_RDWR
 
@@ -25,7 +26,9 @@ class Observer(Protocol):
     def on_read(self, path: str) -> None: ...
 
     def on_write(self, path: str, *, is_incidental: bool = False) -> None:
-        """A file that it appends to, moves away or deletes is changed, but is not its product."""
+        """A file that it moves away or deletes is changed, but is not its product."""
+
+    def on_append(self, path: str) -> None: ...
 
     def on_list(self, folder: str) -> None: ...
 
@@ -33,7 +36,10 @@ class Observer(Protocol):
 
     def on_program(self, words: list[str], cwd: str | None) -> None: ...
 
-    def on_variable(self, name: str) -> None: ...
+    def on_variable(self, name: str) -> None:
+        """The name is `ALL_VARIABLES` when the function lists them."""
+
+    def on_variable_set(self, name: str) -> None: ...
 
 
 current: contextvars.ContextVar[Observer | None] = contextvars.ContextVar("tagma_observer", default=None)
@@ -53,13 +59,28 @@ class _ObservedEnviron(os._Environ):  # type: ignore[type-arg]
     """Reading a variable raises no audit event."""
 
     def __getitem__(self, name: str) -> Any:
-        if active and (observer := current.get()):
-            frame = sys._getframe(1)
-            while frame.f_back and frame.f_globals.get("__name__") in ("os", "collections.abc", "posixpath", "ntpath"):
-                frame = frame.f_back
-            if not is_installed(frame.f_code.co_filename):  # Libraries read many that differ from shell to shell.
-                observer.on_variable(name)
+        if active and (observer := _observer_of_user_code()):
+            observer.on_variable(name)
         return super().__getitem__(name)
+
+    def __iter__(self) -> Iterator[str]:
+        if active and (observer := _observer_of_user_code()):
+            observer.on_variable(ALL_VARIABLES)
+        return super().__iter__()
+
+    def __setitem__(self, name: str, value: str) -> None:
+        if active and (observer := _observer_of_user_code(or_module="dotenv.main")):
+            observer.on_variable_set(name)
+        super().__setitem__(name, value)
+
+
+def _observer_of_user_code(or_module: str = "") -> Observer | None:
+    """None if a library is using `os.environ`. Libraries read and set many variables that differ between shells."""
+    frame = sys._getframe(2)
+    while frame.f_back and frame.f_globals.get("__name__") in ("os", "collections.abc", "posixpath", "ntpath"):
+        frame = frame.f_back
+    counts = frame.f_globals.get("__name__") == or_module or not is_installed(frame.f_code.co_filename)
+    return current.get() if counts else None
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
@@ -105,7 +126,7 @@ def _on_open(observer: Observer, path: Any, mode: str | None, flags: int) -> Non
     if not is_replaced and not os.path.isdir(path):
         observer.on_read(os.fsdecode(path))
     if flags & _WRITES:
-        observer.on_write(os.fsdecode(path), is_incidental=bool(flags & os.O_APPEND))
+        (observer.on_append if flags & os.O_APPEND else observer.on_write)(os.fsdecode(path))
 
 
 def _on_connect(observer: Observer, database: Any) -> None:

@@ -20,7 +20,7 @@ from .folders import StoreError, cannot_write
 from .index import StoreIndex, object_path
 
 _DISK_RESERVE = 500 * 10**6
-_CHUNK_BYTES = 4 * 1024**2
+_CHUNK_BYTES = 256 * 1024
 _MIN_MAPPED_BYTES = 1024**2
 _MAX_MAPPINGS = 200
 """Before Python 3.13 each mapping holds a file descriptor, and a process may have as few as 256."""

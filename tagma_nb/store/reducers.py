@@ -44,14 +44,25 @@ def _reduce_array(array: Any) -> Any:
         return _object_array, (PickleBuffer(pickle.dumps(array.tolist(), 5)),)
     if dtype.hasobject or not array.nbytes or (array.nbytes < MIN_BUFFER_BYTES and not dtype.names):
         return NotImplemented
-    if dtype.names:  # The padding between fields holds whatever was in memory.
-        padded, array = array, numpy.zeros(array.shape, dtype)
-        for name in dtype.names:
-            array[name] = padded[name]
+    if dtype.names:
+        array = _with_zero_padding(array)
     order: Any = "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
     flat = numpy.ravel(array, order)
     as_buffer: Any = flat if dtype.kind in "biufc" else flat.view("i8" if dtype.kind in "mM" else "u1")
     return _array, (PickleBuffer(as_buffer), dtype, array.shape, order)
+
+
+def _with_zero_padding(array: Any) -> Any:
+    """The padding between a record's fields holds whatever was in memory."""
+    import numpy
+
+    dtype, records = array.dtype, numpy.ascontiguousarray(array).reshape(-1).view("u1").reshape(array.size, -1)
+    is_padding = numpy.ones(dtype.itemsize, bool)
+    for field, offset, *_ in dtype.fields.values():
+        is_padding[offset : offset + field.itemsize] = False
+    if records[:, is_padding].any():
+        return numpy.where(is_padding, 0, records).view(dtype).reshape(array.shape)
+    return array
 
 
 def _array(buffer: Any, dtype: Any, shape: tuple[int, ...], order: Any) -> Any:

@@ -98,3 +98,27 @@ def test_no_process_outlives_the_kernel(tmp_path_factory, end):
         pids = pids_in(kernel.folder / "pids", FAMILY_SIZE)
         kernel.manager.restart_kernel() if end == "restart" else os.kill(pid, signal.SIGKILL)
         assert until(lambda: not any(map(is_alive, pids)))
+
+
+SLOW_TO_HASH = """
+import pathlib, threading, time
+threads = set()
+class Slow:
+    def __reduce__(self):
+        threads.add(threading.current_thread() is threading.main_thread())
+        pathlib.Path('hashing').touch()
+        time.sleep(0.5)
+        return int, ()
+slow = Slow()
+def use(slow): pathlib.Path('used').touch()
+"""
+
+
+def test_variables_are_hashed_off_the_loop_and_an_interrupt_then_starts_no_task(any_kernel):
+    any_kernel.run(SLOW_TO_HASH)
+    cell = any_kernel.send("%%tagma r\ntasks: [{id: use, python: use}]")
+    until((any_kernel.folder / "hashing").exists)
+    any_kernel.manager.interrupt_kernel()
+    assert "interrupted" in any_kernel.finish(cell)["evalue"]
+    time.sleep(0.1)
+    assert any_kernel.run("print(r.status, threads, pathlib.Path('used').exists())") == "aborted {False} False\n"

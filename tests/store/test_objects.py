@@ -210,3 +210,11 @@ def test_a_run_fails_clearly_if_its_folder_is_deleted(run, tmp_path):
     )
     for done in (by_command, run("tasks: [{id: a, python: wipe}]", wipe)):
         assert (done.status, "was deleted while" in done.reason, (tmp_path / "got").exists()) == ("failed", True, False)
+
+
+def test_the_padding_in_records_makes_no_difference_to_a_hash():
+    kind = numpy.dtype([("flag", "u1"), ("mass", "f8")], align=True)
+    clean, dirty = numpy.zeros(3, kind), numpy.full(3 * kind.itemsize, 255, "u1").view(kind)
+    dirty["flag"], dirty["mass"] = 0, 0
+    assert hash_value(clean).hash == hash_value(dirty).hash
+    assert dirty.tobytes() != clean.tobytes()

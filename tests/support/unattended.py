@@ -15,7 +15,7 @@ def unattended(desk, text):
 
 def resumed_unattended(desk, run):
     again = Run.of(
-        prepare_resume(ResumeRequest(desk.folder, run.id), {"namespace": desk.names}, LaunchMode(attended=False))
+        prepare_resume(ResumeRequest(desk.folder, run.id), {"namespace": desk.names}, LaunchMode(attended=False))()
     )
     again.control.start()
     return again.wait()

@@ -1,5 +1,6 @@
 """Checking a caller's inputs and options against a pipeline."""
 
+import asyncio
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +27,8 @@ class PreparedRun:
     plan: Plan
     options: RunOptions
     mode: LaunchMode
+    loop: asyncio.AbstractEventLoop | None
+    """The caller's loop, if the run is to share it. Otherwise the run gets a thread."""
     namespace: Mapping[str, Any]
     inputs: dict[str, Any]
     """As the caller gave them."""
@@ -64,7 +67,8 @@ def prepare_run(spec: Spec, inputs: Mapping[str, Any], options: RunOptions, mode
     return PreparedRun(
         plan=plan,
         options=options,
-        mode=mode if mode.own_thread or running_loop() else mode._replace(own_thread=True),
+        mode=mode,
+        loop=None if mode.own_thread else running_loop(),
         namespace=namespace,
         inputs=dict(inputs),
         outside=outside,

@@ -10,7 +10,7 @@ from itertools import islice
 from ...store.masking import Masker
 from .command_words import DIFFERS_BY_SHELL, CommandWords, named_by, paths_in_text
 from .files import ABSENT, is_folder, matches, write_stamp
-from .hashing import could_be_path, looks_like_path
+from .path_texts import could_be_path, looks_like_path
 from .resources import Resources
 from .variable import Variable
 
@@ -36,6 +36,7 @@ class Accesses:
         self._targets: dict[str, bool] = {}
         """The paths that it writes, each with whether that is its product."""
         self._variables: dict[Variable, str | None] = {}
+        self._set_variables: set[str] = set()
 
     def on_read(self, path: str) -> None:
         if (resource := self._of(path)) and resource not in self._targets:
@@ -46,6 +47,13 @@ class Accesses:
         if resource := self._of(path):
             self._targets[resource] = not is_incidental
             self._resources.note_modified(resource)
+
+    def on_append(self, path: str) -> None:
+        """Most such files are logs. But adding to what a function of this run has written makes a new version of it."""
+        is_product = self._of(path) in self._resources.function_products
+        if is_product:
+            self.on_read(path)
+        self.on_write(path, is_incidental=not is_product)
 
     def on_list(self, folder: str) -> None:
         if resource := self._of(folder, "list"):
@@ -63,9 +71,12 @@ class Accesses:
         if name not in DIFFERS_BY_SHELL:
             self._see(f"env:{name}")
 
+    def on_variable_set(self, name: str) -> None:
+        self._set_variables.add(f"env:{name}")
+
     def name_words(self, words: CommandWords, own_variables: Container[str] = (), *, reads_only: bool = False) -> None:
         for path in () if reads_only else words.appended:
-            self.on_write(path, is_incidental=True)
+            self.on_append(path)
         for path in () if reads_only else words.written:
             if path in words.paths:
                 self.on_read(path)
@@ -161,7 +172,7 @@ class Accesses:
     @property
     def is_quick_to_finish(self) -> bool:
         """Whether nothing was written, which a few `stat` calls show."""
-        if self._targets or self._variables or len(self._stamps) > _MAX_ABSENT_NAMES:
+        if self._targets or self._variables or self._set_variables or len(self._stamps) > _MAX_ABSENT_NAMES:
             return False
         if not self._stamps:
             return True
@@ -177,6 +188,8 @@ class Accesses:
         self._narrow_folders()
         self._find_unobserved_writes(folders=True)
         written = self._written_paths() | self._written_variables(is_thorough=is_thorough)
+        for resource in self._set_variables:
+            written[resource] = self._resources.left_variables[resource] = self._resources.version(resource)
         self._resources.note_used([*self.seen, *written])
         self._stamps, self._targets, self._variables = {}, {}, {}
         return written

@@ -114,13 +114,21 @@ def _classify(steps: list[dis.Instruction], reads: set[str], writes: set[str]) -
         only_adds = following.opname in _ATTRIBUTE_LOADS and following.argval in _ADDERS
         # In `n = n + 1`, the load is to the right of the target, and comes before the store.
         updates_itself = line > 0 and any(
-            index < stored_at and line == target[0] and column >= target[1]
+            index < stored_at
+            and line == target[0]
+            and column >= target[1]
+            and not _is_also_kept(steps[index:stored_at])
             for stored_at, target in assignments.get(step.argval, ())
         )
         if only_adds:
             writes.add(step.argval)
         elif not updates_itself:
             reads.add(step.argval)
+
+
+def _is_also_kept(steps: list[dis.Instruction]) -> bool:
+    """Whether a value goes to a second name, as in `n = total = n + 1`."""
+    return any(step.opname == "COPY" and step.arg == 1 for step in steps)
 
 
 def _start(step: dis.Instruction) -> tuple[int, int]:

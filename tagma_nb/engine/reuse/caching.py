@@ -83,6 +83,8 @@ class TaskCache:
 
 def changed_product(resources: Resources, written: Mapping[str, str], version: Callable[[str], str]) -> str | None:
     for resource, was in written.items():
+        if resource.startswith("env:") and version(resource) != was:
+            return f"{resources.describe(resource)}, which it sets, is not as it left it"
         if resource.startswith("path:") and (now := version(resource)) != was:
             return f"{resources.describe(resource)}, which it produces, {'was changed' if now else 'is gone'}"
     return None

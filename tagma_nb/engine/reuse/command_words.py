@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import cast
 
-from .hashing import could_be_path, looks_like_path
+from .path_texts import could_be_path, looks_like_path
 
 DIFFERS_BY_SHELL = frozenset({"PWD", "OLDPWD", "SHLVL", "_", "PATH", "RANDOM", "PPID"})
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::?-([^}]*))?\}|\$\{?([A-Za-z_]\w*)")
@@ -47,7 +47,8 @@ class CommandWords:
                 self.patterns.append(os.path.normpath(os.path.join(glob.escape(folder), as_pattern)))
             else:
                 self.paths.append(os.path.normpath(os.path.join(folder, name)))
-                self.scripts += self.paths[-1:] * is_script
+                if is_script:
+                    self.scripts.append(self.paths[-1])
 
 
 def named_by(command: str, cwd: str, env: Mapping[str, str]) -> CommandWords:

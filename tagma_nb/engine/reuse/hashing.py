@@ -3,8 +3,6 @@
 import contextlib
 import os
 import pickle
-import pickletools
-import re
 import sys
 from collections.abc import Collection, Sequence
 from pathlib import PurePath
@@ -16,10 +14,10 @@ import xxhash
 from ...store.definitions import is_definition
 from ...store.objects import hash_bytes
 from ...store.pickling import Pickled, Pickler, dumps
+from .path_texts import could_be_path, paths_among, paths_in_stream, paths_in_table
 
 SCALARS = frozenset({type(None), bool, int, float, str, bytes, complex})
 _SMALL_BYTES = 64 * 1024
-_MAX_PATH_LENGTH = 1024
 _SET, _SET_MEMBERS, _FROZENSET = (
     b"\x8f\x94(",
     (b"\x8c", b"h", b"j", b"X", b"C", b"(", b"G", b"K", b"N"),
@@ -65,14 +63,22 @@ def hash_value(value: Any, pickled: Pickled | None = None, object_hashes: Sequen
     except Exception:
         return _hash_unpicklable(value)
     is_small = len(pickled.stream) <= _SMALL_BYTES
-    if (is_small and not pickled.buffers) or _may_hold_sets(pickled.stream):
+    in_table = paths_in_table(value)
+    members = value.values() if type(value) is dict else value if type(value) in (list, tuple, set) else ()
+    kinds = set() if is_small else set(map(type, members))
+    # The bytes of many floats are bound to look like a set somewhere.
+    is_flat = type(value) in (list, tuple) and bool(kinds) and kinds <= SCALARS
+    if (is_small and not pickled.buffers) or (not is_flat and _may_hold_sets(pickled.stream)):
         # Without the memo, it makes no difference whether two equal texts are one object. A cycle needs the memo.
         for uses_memo in (False, True) if is_small and pickled.is_plain else (True,):
             with contextlib.suppress(RecursionError, ValueError):
-                return _Hasher(uses_memo=uses_memo).hash(value)._replace(is_plain=pickled.is_plain)
+                hashed = _Hasher(uses_memo=uses_memo).hash(value)
+                return hashed._replace(strings=[*hashed.strings, *in_table], is_plain=pickled.is_plain)
     hashes = object_hashes or hash_parts(pickled)
-    strings = _strings_in_stream(pickled.stream) if is_small else _paths_in_container(value)
-    return Hashed(hash_bytes(" ".join(hashes).encode()), strings, pickled.definitions, (), pickled.is_plain)
+    strings = paths_in_stream(pickled.stream) if is_small else paths_among(members, kinds)
+    return Hashed(
+        hash_bytes(" ".join(hashes).encode()), [*strings, *in_table], pickled.definitions, (), pickled.is_plain
+    )
 
 
 def hash_parts(pickled: Pickled) -> list[str]:
@@ -87,14 +93,6 @@ def hash_pickle(value: Any) -> list[str]:
     return [file.digest.hexdigest(), *map(hash_bytes, pickler.buffers)]
 
 
-def could_be_path(text: str) -> bool:
-    return 0 < len(text) <= _MAX_PATH_LENGTH and text.isprintable()
-
-
-def looks_like_path(text: str) -> bool:
-    return could_be_path(text) and bool(re.search(r"\w\.[A-Za-z]\w{0,7}$|^\S*[/\\]\S*$", text)) and "://" not in text
-
-
 def _may_hold_sets(stream: bytes) -> bool:
     return _FROZENSET in stream or (_SET in stream and any(_SET + first in stream for first in _SET_MEMBERS))
 
@@ -104,22 +102,6 @@ def _hash_unpicklable(value: Any) -> Hashed:
         return _Hasher(uses_memo=True, is_tolerant=True).hash(value)
     except Exception:
         return Hashed(hash_text(type(value).__name__), opaque=[type(value).__name__], is_plain=False)
-
-
-def _strings_in_stream(stream: bytes) -> list[str]:
-    return [
-        text
-        for _, text, _ in pickletools.genops(stream)
-        if type(text) is str and text not in sys.modules and looks_like_path(text)
-    ]
-
-
-def _paths_in_container(value: Any) -> list[str]:
-    members = value.values() if type(value) is dict else value if type(value) in (list, tuple, set) else ()
-    if not any(kind is str or issubclass(kind, PurePath) for kind in set(map(type, members))):
-        return []
-    texts = (str(each) for each in members if type(each) is str or isinstance(each, PurePath))
-    return [text for text in texts if "." in text and looks_like_path(text)]
 
 
 class _Digest:

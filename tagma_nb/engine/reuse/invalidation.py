@@ -7,6 +7,8 @@ edit may have touched is dropped here, and is still reused if its fingerprint tu
 import functools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
+from msgspec import structs
+
 from ...spec.graph import reach
 from ...spec.resolved import Task
 from ..journal.entries import Definition, Pass
@@ -150,7 +152,8 @@ class Invalidation:
             return False
         seen = {**record.steering_seen, **fingerprint.seen}
         if function and isinstance(function.call, Absent):  # They are those of the notebook's process.
-            seen = {each: version for each, version in seen.items() if not each.startswith(("env:", "cwd:"))}
+            seen = _without_process_state(seen)
+            fingerprint = structs.replace(fingerprint, written=_without_process_state(fingerprint.written))
         seen = {each: version for each, version in seen.items() if self.initial.get(each) != self.version(each)}
         resources = self._baseline.resources
         changed = resources.first_change(seen, self.version)
@@ -175,6 +178,10 @@ def product_to_redo(
     if not task.cache:  # Others may add to a folder that it wrote in.
         written = {each: was for each, was in written.items() if not (is_folder(was) and version(each))}
     return changed_product(resources, written, version)
+
+
+def _without_process_state(versions: Mapping[str, str]) -> dict[str, str]:
+    return {each: version for each, version in versions.items() if not each.startswith(("env:", "cwd:"))}
 
 
 def _is_edited(prior: PriorResult, change: Change | None) -> bool:

@@ -14,7 +14,7 @@ from .accesses import Accesses
 from .baseline import Baseline
 from .command_words import CommandWords, named_by, paths_in_text
 from .files import matches
-from .hashing import could_be_path, looks_like_path
+from .path_texts import could_be_path, looks_like_path
 from .reach import Reach
 from .step_context import StepContext
 from .task_definitions import as_written
@@ -43,9 +43,11 @@ def name_for_function(
 
     accesses.name_strings(strings, counts_absent=counts_absent)
     accesses.is_partly_unobserved |= not _READS_UNOBSERVED.isdisjoint(names)
-    for text in strings if accesses.is_partly_unobserved else ():
-        if _END_OF_NAME.fullmatch(text):  # As in f"sales_{year}.csv".
-            accesses.name_pattern(f"*{text}")
+    for end in filter(_END_OF_NAME.fullmatch, strings):  # As in f"sales_{year}.csv".
+        if accesses.is_partly_unobserved:
+            accesses.name_pattern(f"*{end}")
+        elif not ASKS_IF_THERE.isdisjoint(names):
+            accesses.on_glob(f"*{end}")
     for text in strings if "environ" in names or "getenv" in names else ():
         if text.isidentifier() and text.isupper() and text not in private:
             accesses.on_variable(text)

@@ -8,6 +8,7 @@ import itertools
 import os
 import pkgutil
 import re
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Container
@@ -20,8 +21,15 @@ import xxhash
 from ...process.tracebacks import is_installed
 from ...store.definitions import is_definition, is_user_module
 from .bytecode import NameUsage, usage_of
-from .hashing import SCALARS, could_be_path
-from .variable import CONTAINERS, Variable, member_names
+from .hashing import SCALARS
+from .path_texts import could_be_path
+from .variable import CONTAINERS, Variable, member_names, without_addresses
+
+_EXTENSIBLE = [
+    *(("pandas", name) for name in ("DataFrame", "Series", "Index")),
+    *(("polars", name) for name in ("DataFrame", "LazyFrame", "Series", "Expr")),
+]
+_MODULE_NAME = re.compile(r"[A-Za-z_][\w.]*")
 
 
 @dataclass
@@ -88,6 +96,7 @@ class _Walk:
         self._queue: deque[Any] = deque()
         self._visited: set[int] = set()
         self._class_attributes: list[tuple[str, Variable]] = []
+        self._classes: list[type] = []
         self._writes: set[str] = set()
         self._mentioned: set[tuple[int, str]] = set()
 
@@ -104,6 +113,8 @@ class _Walk:
                 self._function(definition)
             else:
                 self._wrapper(definition)
+            if not self._queue and "__subclasses__" in reach.names:
+                self._subclasses()
         reach.written += [variable for name, variable in self._class_attributes if name in self._writes]
         for variable in reach.variables.values() if is_task else ():
             variable.readers.add(reach.root)
@@ -190,7 +201,9 @@ class _Walk:
             self._class_attributes.append(
                 (name, self._attribute(function, f"{own}.{name}", functools.partial(getattr, function, name)))
             )
-        for name, level in usage.imports:
+        self._table_extensions(usage)
+        by_name = [(text, 0) for text in usage.strings if "import" in (usage.reads_by_name or "")]
+        for name, level in (*usage.imports, *(each for each in by_name if _MODULE_NAME.fullmatch(each[0]))):
             for module in self._imported(name, level, names, usage):
                 self._members(module, None if name in usage.used_whole else usage)
 
@@ -228,6 +241,7 @@ class _Walk:
 
     def _class(self, kind: type) -> None:
         own = kind.__qualname__
+        self._classes.append(kind)
         self._attribute(kind, f"the bases of {own}", lambda: (kind.__bases__, type(kind)))
         for name in member_names(kind):
             variable = self._attribute(kind, f"{own}.{name}", functools.partial(vars(kind).get, name))
@@ -237,8 +251,22 @@ class _Walk:
             self._attribute(
                 kind,
                 f"the fields of {own}",
-                lambda: (re.sub(r" at 0x\w+", "", repr(described)), [each[1] for each in described.values()]),
+                lambda: (without_addresses(described), [each[1] for each in described.values()]),
             )
+
+    def _subclasses(self) -> None:
+        for kind in self._classes:
+            self._attribute(
+                kind, f"the subclasses of {kind.__qualname__}", functools.partial(type.__subclasses__, kind)
+            )
+
+    def _table_extensions(self, usage: NameUsage) -> None:
+        """The user's own methods and accessors on a library's tables."""
+        for module, name in _EXTENSIBLE:
+            kind = getattr(sys.modules.get(module), name, None)
+            for attribute in sorted(usage.attributes.intersection(vars(kind) if kind else ())):
+                if is_definition(getattr(kind, attribute, None)):
+                    self._attribute(kind, f"{name}.{attribute}", functools.partial(getattr, kind, attribute))
 
     def _attribute(self, holder: object, label: str, get: Callable[[], Any]) -> Variable:
         self._read(label, variable := self._index.variable(holder, label, label, get))

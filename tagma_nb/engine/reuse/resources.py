@@ -19,7 +19,9 @@ import tempfile
 from collections.abc import Callable, Container, Iterable, Mapping
 from pathlib import Path
 
+from ...process.observing import ALL_VARIABLES
 from ...process.tracebacks import is_installed
+from .command_words import DIFFERS_BY_SHELL
 from .files import listing_version, matches, path_version
 from .hashing import hash_text
 from .reach import ReachIndex
@@ -37,6 +39,8 @@ class Resources:
         """The files and folders that this run's results depend on."""
         self.modified: set[str] = set()
         """The paths that this run's tasks have changed."""
+        self.function_products: set[str] = set()
+        """The files that this run's functions have written."""
         self.left_variables: dict[str, str] = {}
         """The version in which this run's tasks have left each variable."""
         self._workdir = os.path.join(workdir, "")
@@ -72,6 +76,8 @@ class Resources:
             return listing_version(self.absolute(resource))
         if kind == "glob":
             return hash_text([path.removeprefix(self._workdir) for path in matches(self.absolute(resource))])
+        if kind == "env" and name == ALL_VARIABLES:
+            return hash_text(sorted(os.environ.keys() - DIFFERS_BY_SHELL))
         if kind == "env":
             return hash_text(os.environ.get(name))
         if kind == "cwd":
@@ -122,7 +128,7 @@ class Resources:
             )
             return self.describe(added) if (added := next(new, None)) else f"what `{name}` matches"
         if kind == "env":
-            return f"the environment variable {name}"
+            return "the list of environment variables" if name == ALL_VARIABLES else f"the environment variable {name}"
         return {"list": f"the list of files in `{name}`", "cwd": "the current folder"}.get(kind, f"`{name}`")
 
 

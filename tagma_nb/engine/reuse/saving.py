@@ -21,7 +21,8 @@ from ...store.streams import MAX_INLINE_BYTES, Stream
 from ...store.values import DefinitionRef, Loader, Preview, SavedOutput, SavedScalar, SavedValue, ValueRef
 from ..values.previews import is_figure, preview_of
 from ..values.rendering import shorten
-from .hashing import SCALARS, Hashed, could_be_path, hash_parts, hash_value, looks_like_path
+from .hashing import SCALARS, Hashed, hash_parts, hash_value
+from .path_texts import could_be_path, looks_like_path
 from .reach import ReachIndex
 
 NOT_KEPT = "`keep` is false"

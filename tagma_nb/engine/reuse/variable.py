@@ -99,11 +99,18 @@ def _outline(definition: Any) -> object:
     if isinstance(definition, ModuleType):
         return definition.__name__
     if isinstance(definition, type):
-        return definition.__qualname__, member_names(definition), list(inspect.get_annotations(definition))
+        name, doc = definition.__qualname__, str(vars(definition).get("__doc__"))
+        is_generated = doc.startswith(f"{definition.__name__}(")  # A dataclass's default docstring is its signature.
+        annotations = without_addresses(inspect.get_annotations(definition))
+        return name, member_names(definition), annotations, None if is_generated else doc
     code = getattr(definition, "__code__", None)
     return (
         usage_of(code).hash if code and not is_installed(code.co_filename) else getattr(definition, "__qualname__", "")
     )
+
+
+def without_addresses(value: object) -> str:
+    return re.sub(r" at 0x\w+", "", repr(value))
 
 
 def _is_stateful(value: Any) -> bool:

@@ -1,7 +1,7 @@
 """One attempt of a task or of an item: which it is, and its result so far."""
 
 import os
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any, Protocol
@@ -55,8 +55,6 @@ class Reuse(Protocol):
 class Attempt:
     inner_tasks: dict[str, str] | None = None
     """For a `uses`, the step that gives each entry of its value."""
-    find_subject: "Callable[[Attempt], Awaitable[str]]"
-    """Set by the `Execution`. It gives the hash of what a gate of this attempt is about."""
     files_at_gate: Mapping[str, str] = MappingProxyType({})
     """The versions of the files that it named when its gate opened."""
     does_work = False
@@ -162,7 +160,7 @@ class Attempt:
         holds_slot = question.kind == "question"
         if holds_slot:
             pipeline.slots.release(step)
-        subject = self.result.saved.ref.hash if self.result.saved else await self.find_subject(self)
+        subject = self.result.saved.ref.hash if self.result.saved else await pipeline.driver.subject_of(self)
         gate = Gate(
             question,
             self.context,
@@ -200,7 +198,9 @@ class Attempt:
             context_hash,
             self.keeps,
         )
-        return await self.pipeline.run_inner(plan, PipelineValues(plan.spec, outside, saved=saved), feedback, caller)
+        return await self.pipeline.driver.run_inner(
+            plan, PipelineValues(plan.spec, outside, saved=saved), feedback, caller
+        )
 
     def join(self, tasks: Mapping[str, TaskState]) -> None:
         self.inner_tasks = {name: state.id for name, state in tasks.items()}

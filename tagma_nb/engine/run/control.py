@@ -62,3 +62,7 @@ class RunControl:
 
     def call_later(self, seconds: float, function: Callable[[], object]) -> None:
         self._bus.call_soon(self._bus.loop.call_later, seconds, function)
+
+
+PendingLaunch = Callable[[], RunControl]
+"""The part of a launch that hashes and stores variables. It blocks, on any thread, and must be called once."""

@@ -67,7 +67,10 @@ def adopt(attempt: Attempt, record: ResultRecord, result: Result) -> None:
         elif not saved.why_gone():
             attempt.context.write(saved.text(), name)
     if record.fingerprint:
-        attempt.pipeline.services.baseline.resources.note_used([*record.fingerprint.seen, *record.fingerprint.written])
+        resources = attempt.pipeline.services.baseline.resources
+        resources.note_used([*record.fingerprint.seen, *record.fingerprint.written])
+        if attempt.task.kind == "python":
+            resources.function_products.update(record.fingerprint.written)
 
 
 def _is_value_needed(attempt: Attempt) -> bool:

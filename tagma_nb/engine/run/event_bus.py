@@ -34,7 +34,7 @@ class EventBus:
         self.state = state
         self.loop = loop
         self.recorder = Recorder(journal, state)
-        self.listeners = Listeners(on_callers_loop=not prepared.mode.own_thread, on_error=self._warn)
+        self.listeners = Listeners(on_callers_loop=prepared.loop is not None, on_error=self._warn)
         self.watchers: list[Listener] = []
         """Our own views. They are called on the loop, and see every event."""
         self.on_error = on_error

@@ -46,7 +46,7 @@ from .task_group import Work
 
 class Execution:
     def __init__(self, pipeline: PipelineRun, prior_results: PriorResults) -> None:
-        pipeline.run_inner = self._run_inner
+        pipeline.driver = self
         self._pipeline, self._scheduler, self._states = pipeline, pipeline.scheduler, pipeline.states
         self._services, self._bus = pipeline.services, pipeline.services.bus
         self._run_id = self._bus.state.run_id
@@ -70,10 +70,13 @@ class Execution:
             await wait_out(whole)
             raise
 
-    async def _run_inner(self, plan: Plan, values: PipelineValues, feedback: Feedback, caller: Caller) -> InnerRun:
+    async def run_inner(self, plan: Plan, values: PipelineValues, feedback: Feedback, caller: Caller) -> InnerRun:
         inner = PipelineRun(self._services, plan, values, feedback, caller)
         end = await Execution(inner, self._checkpoint.parts_of(Pass(caller.step_id, caller.passes))).run()
         return InnerRun(end, inner.states, inner.first_failure())
+
+    async def subject_of(self, attempt: Attempt) -> str:
+        return await StepReuse(attempt).subject()
 
     async def _run(self) -> RunEnd:
         pipeline, group = self._pipeline, self._pipeline.group
@@ -158,7 +161,6 @@ class Execution:
 
     def _new_attempt(self, task: int, item: int | None, number: int = 1) -> Attempt:
         attempt = Attempt(self._pipeline, self._pipeline.spec.tasks[task], item, number)
-        attempt.find_subject = _subject_of
         if earlier := self._attempts.get((task, item)):  # Keep what its gate added to it.
             attempt.result.comment, attempt.result.steering_seen = earlier.result.comment, earlier.result.steering_seen
             attempt.result.note = None if earlier.does_work else earlier.result.note
@@ -276,7 +278,3 @@ class Execution:
                 pipeline.passes[task] += 1
         reset = [states[task].id for task in go_back.reset]
         self._bus.emit(LapStart(self._run_id, states[go_back.head].id, go_back.lap, reset))
-
-
-async def _subject_of(attempt: Attempt) -> str:
-    return await StepReuse(attempt).subject()

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -11,13 +12,13 @@ from ...store.folders import RunFolder, StoreError, generate_run_id, log_path
 from ...store.journal import Journal
 from ...store.plain import thaw
 from ..journal.entries import Entry, RunHeader, objects_of
-from ..journal.history import read_history, stored_row
+from ..journal.history import History, read_history, stored_row
 from ..model.state import RunState
 from ..plan.prepared import PreparedRun
 from ..reuse.baseline import Baseline
 from ..reuse.definitions import header_of
 from ..reuse.resume_plan import ResumePlan, ResumeRequest, plan_resume
-from .control import RunControl
+from .control import PendingLaunch, RunControl
 from .runner import Runner
 
 
@@ -35,31 +36,45 @@ def launch(prepared: PreparedRun) -> RunControl:
         )
 
 
-def launch_resumed(
+def begin_resume(
     request: ResumeRequest, prepare: Callable[[RunHeader], PreparedRun], earlier: RunState | None
-) -> RunControl:
+) -> PendingLaunch:
     """Resume a stored run, or rerun a part of it. `prepare` is given its last header. Raises PipelineError."""
-    workdir = request.workdir
     with _undone_on_failure() as undo:
-        journal = undo.enter_context(Journal(workdir))
+        journal = undo.enter_context(Journal(request.workdir))
         row = stored_row(journal, request.run_id)
         if row.status == "running":
             raise StoreError(f"run {request.run_id} is still going, here or in another process.")
-        if request.ref is None:  # It is owned before it is read, so that nobody adds to it in between.
-            folder = RunFolder(workdir, request.run_id)
+        # It is owned before it is read, so that nobody adds to it in between.
+        folder = RunFolder(request.workdir, request.run_id) if request.ref is None else None
+        if folder:
             undo.callback(folder.release)
         with gc_paused():
             history = read_history(journal, row)
-        prepared = prepare(history.header)
+        return functools.partial(_finish_resume, request, journal, folder, history, prepare(history.header), earlier)
+
+
+def _finish_resume(
+    request: ResumeRequest,
+    journal: Journal,
+    folder: RunFolder | None,
+    history: History,
+    prepared: PreparedRun,
+    earlier: RunState | None,
+) -> RunControl:
+    with _undone_on_failure() as undo:
+        undo.enter_context(journal)
+        if folder:
+            undo.callback(folder.release)
         baseline = Baseline(prepared, request.run_id)
         undo.callback(baseline.objects.close)
         with gc_paused():
             resume_plan, entries = plan_resume(request, history, prepared, baseline, earlier)
         prepared = _with_answers_of(entries[-1], prepared)
-        if resume_plan.is_new_run:
-            if request.ref is None:
+        if folder is None or resume_plan.is_new_run:
+            if folder:
                 folder.release()
-            folder = _new_folder(workdir, journal, prepared.mode.run_id)
+            folder = _new_folder(request.workdir, journal, prepared.mode.run_id)
             undo.callback(folder.release)
             baseline.objects.hand_over(folder.path.name)
             baseline.objects.keep(objects_of(entries))

@@ -1,7 +1,7 @@
 """The live state of one pipeline within a run: the outermost, or the one inside a `uses` task."""
 
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Protocol
 
 from ..journal.entries import Passes
 from ..kinds.host import InnerRun
@@ -36,9 +36,18 @@ class Caller(NamedTuple):
     keeps: bool
 
 
+class Driver(Protocol):
+    """What attempts need from the `Execution` above them."""
+
+    async def run_inner(self, plan: Plan, values: PipelineValues, feedback: Feedback, caller: Caller) -> InnerRun: ...
+
+    async def subject_of(self, attempt: Any) -> str:
+        """The hash of what a gate of this attempt is about."""
+
+
 class PipelineRun:
-    run_inner: "Callable[[Plan, PipelineValues, Feedback, Caller], Awaitable[InnerRun]]"
-    """Set by the `Execution` that drives this pipeline."""
+    driver: Driver
+    """Set once it is driven."""
 
     def __init__(
         self,

@@ -50,8 +50,10 @@ class Runner:
         self.done: Future[None] = Future()
         self.done.set_running_or_notify_cancel()
         self._folder = folder
-        self._thread = LoopThread(f"tagma-{self.state.run_id}") if prepared.mode.own_thread else None
-        loop = self._thread.loop if self._thread else asyncio.get_running_loop()
+        loop, self._thread = prepared.loop, None
+        if loop is None:
+            self._thread = LoopThread(f"tagma-{self.state.run_id}")
+            loop = self._thread.loop
         self.bus = EventBus(prepared, self.state, journal, loop, self._fail)
         self.services = Services(prepared, folder, self.bus, baseline, resume_plan)
         self.root = PipelineRun(

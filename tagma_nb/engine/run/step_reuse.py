@@ -17,8 +17,9 @@ from ..plan.dry_run import DryStep, NotKnownYet
 from ..reuse.accesses import Accesses
 from ..reuse.command_words import CommandWords
 from ..reuse.files import is_folder
-from ..reuse.hashing import hash_text, looks_like_path
+from ..reuse.hashing import hash_text
 from ..reuse.naming import fixed_strings, listed_paths, name_for_function, name_inner_tasks, scripts_of_checks, words_of
+from ..reuse.path_texts import looks_like_path
 from ..reuse.reads import Position, TaskReads
 from ..reuse.saving import is_quick
 from ..reuse.task_reuse import MAX_NAMES_ON_LOOP, TaskReuse
@@ -89,6 +90,8 @@ class StepReuse:
     async def save(self) -> None:
         """Take a snapshot of all that a successful attempt gives, and store it."""
         result = self._attempt.result
+        if self.fingerprint.written and self._attempt.task.kind == "python":
+            self._baseline.resources.function_products.update(self.fingerprint.written)
         is_small = result.saved or result.held is IN_STDOUT or is_quick(result.held)
         for stream in filter(None, (result.stdout, result.stderr)):
             stream.end()

@@ -39,7 +39,7 @@ def to_argv(
         if placeholder.quoting == "arithmetic" and not re.fullmatch(
             r"\s*[-+]?[0-9]+\s*", variables[variable_of[placeholder.path]]
         ):
-            raise TaskError(f"`{placeholder.path}` is_valid in `$((...))`, so it must be a whole number")
+            raise TaskError(f"`{placeholder.path}` stands in `$((...))`, so it must be a whole number")
         return placeholder.reference(variable_of[placeholder.path])
 
     script = "".join(piece if isinstance(piece, str) else reference(piece) for piece in split_script(command.shell))

@@ -228,3 +228,63 @@ def test_a_function_that_may_remember_a_file_does_not_fill_the_cache(desk):
         desk.run("tasks: [{id: a, python: a, cache: true}]")
     desk.define(code)
     assert desk.run("tasks: [{id: a, python: a, cache: true}]")["a"].value == "2"
+
+
+def test_a_task_that_appends_to_what_a_function_wrote_never_appends_twice(desk):
+    code = f"{IMPORTS}def a(): Path('n').write_text('a')\ndef b():\n  with open('n', 'a') as file: file.write('%s')"
+    text = "{cache: true, tasks: [{id: a, python: a}, {id: b, python: b, depends_on: a}]}"
+    desk.define(code % "b")
+    desk.run(text)
+    done = desk.run(text)
+    assert Path("n").read_text() == "ab"
+    for letter in "cd":
+        desk.define(code % letter)
+        done = desk.resume(done)
+        assert Path("n").read_text() == f"a{letter}"
+
+
+@pytest.mark.parametrize("again", ["resume", "cache"])
+def test_a_function_that_sets_an_environment_variable_runs_again_where_that_is_not_set(desk, monkeypatch, again):
+    monkeypatch.setenv("MINE_REGION", "none")
+    desk.define(f"{IMPORTS}def a(): os.environ['MINE_REGION'] = 'eu'\ndef b(): return os.getenv('MINE_REGION')")
+    text = "{cache: true, tasks: [{id: a, python: a}, {id: b, python: b, depends_on: a}]}"
+    desk.run(text)
+    done = desk.run(text)
+    repeat = (lambda: desk.resume(done)) if again == "resume" else (lambda: desk.run(text))
+    assert repeat()["a"].reused
+    monkeypatch.delenv("MINE_REGION")
+    assert repeat()["b"].value == "eu"
+
+
+def test_a_function_that_lists_the_environment_sees_a_new_variable(desk, monkeypatch):
+    desk.define(f"{IMPORTS}def a(): return [name for name in os.environ if name.startswith('MINE_')]")
+    text = "tasks: [{id: a, python: a, cache: true}]"
+    assert (desk.run(text)["a"].value, desk.run(text)["a"].reused) == ([], True)
+    monkeypatch.setenv("MINE_NEW", "1")
+    assert desk.run(text)["a"].value == ["MINE_NEW"]
+
+
+def test_a_function_that_looks_for_a_file_under_a_computed_name_sees_it_arrive(desk):
+    desk.define(f"{IMPORTS}YEAR = 2026\ndef a(): return os.path.exists(f'sales_{{YEAR}}.csv')")
+    text = "tasks: [{id: a, python: a, cache: true}]"
+    assert (desk.run(text)["a"].value, desk.run(text)["a"].reused) == (False, True)
+    Path("sales_2026.csv").touch()
+    assert desk.run(text)["a"].value is True
+
+
+@pytest.mark.parametrize("rows", [2, 20_000])
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_the_files_that_a_table_names_count(desk, library, rows):
+    desk.define(f"{IMPORTS}def a(files): return len(polars.read_csv(files['name'][0]))")
+    desk.define(f"files = {library}.DataFrame(dict(n=range({rows}), name=['data/rows.csv'] * {rows}))")
+    text = "tasks: [{id: a, python: a, cache: true}]"
+    assert [write_data(count) or desk.run(text)["a"].value for count in (1, 2)] == [1, 2]
+
+
+def test_a_module_that_is_imported_by_name_counts_in_a_resume(desk):
+    Path("mine_a.py").write_text("N = 1")
+    importlib.invalidate_caches()
+    desk.define("import importlib\ndef a(): return importlib.import_module('mine_a').N")
+    done = desk.run("tasks: [{id: a, python: a}]")
+    Path("mine_a.py").write_text("N = 22")
+    assert desk.resume(done)["a"].value == 22
