@@ -163,10 +163,10 @@ class Run:
         """Answer an `ask`: with text, or a mapping for a form. One that does not fit raises, and is asked for again."""
         return self._decide(ref, "approved", comment, value)
 
-    def abort(self) -> None:
-        """End the running tasks and skip the rest. After the run's end this does nothing."""
+    def abort(self, *, force: bool = False) -> None:
+        """End the running tasks and skip the rest. `force` stops the closing hooks too. An ended run ignores it."""
         if self.status is RunStatus.RUNNING:
-            self.control.stop("the run was aborted")
+            self.control.stop("the run was aborted", force=force)
 
     def resume(self, **options: Unpack[ResumeOptions]) -> "Run":
         """Continue the run, and return it once it has ended. What succeeded is not run again."""

@@ -31,8 +31,8 @@ class Waiter:
             try:
                 self.block(control, None)
             except KeyboardInterrupt as raised:
+                control.stop("the run was interrupted", force=interrupt is not None)
                 interrupt = raised
-                control.stop("the run was interrupted")
         if interrupt:
             raise interrupt
 

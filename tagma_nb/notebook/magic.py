@@ -24,6 +24,7 @@ from ..engine.reuse.resume_plan import ResumeRequest
 from ..engine.run.control import PendingLaunch, RunControl
 from ..engine.values.rendering import as_text
 from ..process import in_thread
+from ..process.blocking import cancel_if_blocking
 from ..spec.problems import PipelineError, TagmaError, did_you_mean
 from ..spec.source import Source
 from ..views.plain import one_line
@@ -168,8 +169,9 @@ def run_blocking(state: MagicState, line: str, cell: str | None) -> None:
 
 def _aborting_on_interrupt(run: Run, interrupts: list[None]) -> contextlib.AbstractContextManager[None]:
     def abort() -> None:
+        run.control.stop(_INTERRUPTED, force=bool(interrupts))
         interrupts.append(None)
-        run.control.stop(_INTERRUPTED)
+        cancel_if_blocking()
 
     return on_interrupt(abort)
 

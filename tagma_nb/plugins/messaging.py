@@ -1,11 +1,12 @@
 """Sending a message through Apprise."""
 
+import functools
 import logging
 import re
 import socket
 import ssl
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from ..store.masking import Masker
@@ -43,7 +44,10 @@ def send(address: str, title: str, text: str) -> DeliveryFailure | None:
         log_lines.append(entry.message)
         errors.extend(_chain(sys.exception()))
 
-    result = apprise.Apprise(address).notify(
+    services, delivered = apprise.Apprise(address), list[bool]()
+    for service in services:
+        _send_whole(service, delivered.append)
+    result = services.notify(
         text, title, body_format=apprise.NotifyFormat.TEXT, log_callback=on_log, log_level=logging.WARNING
     )
     if result:
@@ -51,8 +55,29 @@ def send(address: str, title: str, text: str) -> DeliveryFailure | None:
     why = (
         " ".join([*log_lines[-2:], *(f"({type(error).__name__})" for error in errors[-1:])]) or "Apprise gave no reason"
     )
-    is_certain = not any(result) and (any(map(_came_before_delivery, errors)) or bool(_REFUSED_BY_STATUS.search(why)))
+    if any(delivered):
+        why = f"only a part of it was delivered. {why}"
+    is_certain = not any(delivered) and (
+        any(map(_came_before_delivery, errors)) or bool(_REFUSED_BY_STATUS.search(why))
+    )
     return DeliveryFailure(Masker(re.findall(r"[^\s/:@?&=,]{6,}", address))(why)[:400], is_certain)
+
+
+def _send_whole(service: Any, on_part: Callable[[bool], object]) -> None:
+    """Split a text that is too long for the service, unless the address says otherwise. Report each part's fate."""
+    import apprise
+
+    if service.overflow_mode == apprise.OverflowMode.UPSTREAM and service.body_maxlen < apprise.NotifyBase.body_maxlen:
+        service.overflow_mode = apprise.OverflowMode.SPLIT
+    service.body_max_line_count = 0
+    send_part = service.send
+
+    @functools.wraps(send_part)
+    def send_and_report(*arguments: Any, **options: Any) -> Any:
+        on_part(bool(outcome := send_part(*arguments, **options)))
+        return outcome
+
+    service.send = send_and_report
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:

@@ -6,27 +6,11 @@ from pydantic import Field
 
 from . import Context, PluginOptions, Prompt, TaskError, Template, WorkdirPath
 from .completions import explain_missing_path
-from .extras import missing_extra
-
-_DOCUMENTS = (
-    ".pdf",
-    ".doc",
-    ".docx",
-    ".ppt",
-    ".pptx",
-    ".xls",
-    ".xlsx",
-    ".xlsm",
-    ".odt",
-    ".odp",
-    ".ods",
-    ".rtf",
-    ".epub",
-)
+from .documents import Unreadable, is_document, missing_reader, read_document
 
 
 class StaticContext:
-    """Puts a file's text before the prompt. PDF, Word, PowerPoint and Excel files are read as Markdown."""
+    """Puts a file's text before the prompt. It reads PDF too, and Word, PowerPoint and Excel as Markdown."""
 
     class Options(PluginOptions):
         file: WorkdirPath = Field(description="The file, from the workdir. It is read when the task starts.")
@@ -34,14 +18,16 @@ class StaticContext:
         max_chars: int = Field(200_000, ge=1, description="A longer text fails the task.")
 
     def lacks(self, options: Options) -> str | None:
-        return missing_extra("documents", "anydoc") if options.file.lower().endswith(_DOCUMENTS) else None
+        return missing_reader(options.file) if is_document(options.file) else None
 
     def enhance(self, options: Options, prompt: Prompt, context: Context) -> Prompt:
         path, name = context.path(options.file), context.fill(options.file)
         if not path.is_file():
             raise TaskError(f"the context file {explain_missing_path(name, context)}")
-        is_document = path.suffix.lower() in _DOCUMENTS
-        text = _as_markdown(path, name) if is_document else _as_text(path, name, options.max_chars + 1)
+        try:
+            text = read_document(path) if is_document(path.name) else _as_text(path, options.max_chars + 1)
+        except Unreadable as error:
+            raise TaskError(f"the context file `{name}` {error}") from None
         if len(text) > options.max_chars:
             raise TaskError(f"the context file `{name}` is longer than `max_chars`, {options.max_chars:,}. Raise that")
         return prompt.with_block(
@@ -49,29 +35,9 @@ class StaticContext:
         )
 
 
-def _as_text(path: Path, name: str, max_chars: int) -> str:
+def _as_text(path: Path, max_chars: int) -> str:
     try:
         with path.open(encoding="utf-8-sig") as file:
             return file.read(max_chars)
     except UnicodeDecodeError:
-        raise TaskError(f"the context file `{name}` is not UTF-8 text. Save it again as UTF-8") from None
-
-
-def _as_markdown(path: Path, name: str) -> str:
-    if problem := missing_extra("documents", "anydoc"):
-        raise TaskError(problem)
-    import anydoc
-
-    try:
-        text: str = anydoc.to_markdown(path)  # It goes to the network only if asked for OCR.
-    except anydoc.NeedsOcrError as error:
-        noun = "pages" if len(error.pages) > 1 else "page"
-        pages = f"{noun} {', '.join(map(str, error.pages[:10]))}"
-        raise TaskError(f"the context file `{name}` is a scan with no text on {pages}. Put it through OCR") from None
-    except anydoc.EncryptedError:
-        raise TaskError(f"the context file `{name}` is encrypted. Save a copy without its password") from None
-    except anydoc.ConvertError as error:
-        raise TaskError(f"the context file `{name}` cannot be read: {error}") from None
-    if not text.strip():
-        raise TaskError(f"the context file `{name}` has no text")
-    return text
+        raise Unreadable("is not UTF-8 text. Save it again as UTF-8") from None

@@ -1,9 +1,7 @@
 """The built-in triggers. The engine enforces the `timeout` of each."""
 
 import asyncio
-import os
 import threading
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,8 +10,7 @@ from pydantic import Field
 
 from ..process import in_thread, wait_out
 from . import Context, Duration, PluginOptions, Template, WorkdirPath
-
-_STEADY_SECONDS = 0.25
+from .arrivals import STEADY_SECONDS, Arrival, arrival_of
 
 
 class Manual:
@@ -38,11 +35,12 @@ class File:
         path: WorkdirPath = Field(description="The file, from the workdir.")
         timeout: Duration = Field(0, description="How long to wait for it.")
 
-    async def watch(self, options: Options, context: Context) -> None:
+    async def watch(self, options: Options, context: Context) -> tuple[Path, Arrival]:
         while True:
             await _wait_until_exists(lambda: context.path(options.path), Path.is_file)
-            if await is_fully_written(context.path(options.path)):
-                return
+            if arrival := await arrival_of(path := context.path(options.path)):
+                return path, arrival
+            await asyncio.sleep(STEADY_SECONDS)
 
 
 class Directory:
@@ -85,31 +83,3 @@ def _wait_for_entry(path: Path, exists: Callable[[Path], bool], stop: threading.
     ):
         if exists(path) or not path.parent.is_dir():
             return
-
-
-async def is_fully_written(path: Path) -> bool:
-    try:
-        before = path.stat()
-        await asyncio.sleep(min(max(_STEADY_SECONDS - (time.time() - before.st_mtime), 0), _STEADY_SECONDS))
-        if await in_thread(_is_open_for_writing, path):
-            await asyncio.sleep(_STEADY_SECONDS)
-            return False
-        after = path.stat()
-    except FileNotFoundError:
-        return False
-    return (before.st_size, before.st_mtime_ns) == (after.st_size, after.st_mtime_ns)
-
-
-def _is_open_for_writing(path: Path) -> bool:
-    """A writer that pauses still holds its file. Only Linux tells how a file was opened; elsewhere this is False."""
-    import psutil
-
-    if not psutil.LINUX:
-        return False
-    for process in psutil.process_iter():
-        try:
-            if any(held.path == os.fspath(path) and held.mode != "r" for held in process.open_files()):
-                return True
-        except (psutil.Error, OSError):
-            continue
-    return False

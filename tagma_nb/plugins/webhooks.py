@@ -5,6 +5,7 @@ import contextlib
 import hmac
 import json
 import threading
+import urllib.parse
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, NamedTuple
@@ -80,9 +81,9 @@ class _Port:
         if not address.secret and "Origin" in request.headers:
             return 403, "a web page may not call a webhook that has no secret"
         try:
-            payload = json.loads(body or b"{}")
+            payload = _parsed(bytes(body), request.content_type)
         except (ValueError, RecursionError):
-            return 400, "the body must be JSON"
+            return 400, "the body must be JSON, or a form"
         if request.headers.get("X-GitHub-Event") == "ping":
             return 200, {}
         for receiver in list(route.receivers):
@@ -113,6 +114,16 @@ def listening(address: Address, receiver: Receiver) -> Iterator[None]:
                 del port.routes[address.path]
             if not port.routes:
                 _ports.pop(address[:2]).close()
+
+
+def _parsed(body: bytes, content_type: str) -> Any:
+    """`curl -d` calls JSON a form too. GitHub's form has its JSON in the field `payload`. Raises ValueError."""
+    if content_type != "application/x-www-form-urlencoded" or body.lstrip()[:1] in b"{[":
+        return json.loads(body or b"{}")
+    fields = urllib.parse.parse_qs(body.decode(), keep_blank_values=True, strict_parsing=True, errors="strict")
+    if list(fields) == ["payload"]:
+        return json.loads(fields["payload"][0])
+    return {name: values if len(values) > 1 else values[0] for name, values in fields.items()}
 
 
 def _is_signed(headers: Mapping[str, str], body: bytes, secret: str) -> bool:

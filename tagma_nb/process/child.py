@@ -9,10 +9,12 @@ import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 
+import psutil
+
 from .guardian import guardian
 from .system import popen_args
 from .threads import in_thread, settle, wait_out
-from .tree import TAG_VARIABLE, end_tree
+from .tree import TAG_VARIABLE, any_tagged, end_tree
 
 _APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 _EXIT_REASONS = {
@@ -42,14 +44,21 @@ def explain_exit(code: int) -> str:
 class ProcessGroup:
     """The children of one run. What they leave running in the background lives until the group is closed."""
 
-    def __init__(self) -> None:
+    def __init__(self, owner: str = "") -> None:
+        """`owner` starts each tag, so that another process can find what is left if this one is killed."""
         self.grace = 3.0
         """The seconds between asking a child to end and killing it."""
-        self._tag_prefix = f"{secrets.token_hex(8)}:"
+        self._owner = owner
+        self._tag_prefix = self.separate_tag()
         self._serials = itertools.count()
-        self._is_watched = False
+        self._pids_before: set[int] | None = None
+        """Of the whole system, when the first child started."""
         self._leaders: set[int] = set()
         """The children that are running, or that left something running."""
+
+    def separate_tag(self) -> str:
+        """For processes that `close` does not end."""
+        return f"{self._owner}{secrets.token_hex(8)}:"
 
     async def run(
         self, argv: Sequence[str], *, cwd: str, env: Mapping[str, str], stdin: str | None, stdout: str, stderr: str
@@ -59,9 +68,9 @@ class ProcessGroup:
         Returns when the process exits, even if its descendants still hold the files. If this call is cancelled,
         the program and its descendants are ended before the cancellation is raised.
         """
-        if not self._is_watched:
-            self._is_watched = True
+        if self._pids_before is None:
             guardian.watch(self._tag_prefix)
+            self._pids_before = set(psutil.pids())
         tag = f"{self._tag_prefix}{next(self._serials)}:"
         descriptors: list[int] = []
         try:
@@ -83,13 +92,14 @@ class ProcessGroup:
             asyncio.get_running_loop().call_soon(self._forget_if_group_is_empty, process.pid)
         return process.returncode if process.returncode >= 0 else 128 - process.returncode
 
-    async def close(self, *, sweep: bool) -> None:
-        """End what was left in the background. `sweep` looks for daemons too, even if nothing else is left."""
-        if not self._is_watched:
+    async def close(self) -> None:
+        """End what was left in the background, daemons too."""
+        if self._pids_before is None:
             return
         try:
             await asyncio.sleep(0)
-            if self._leaders or sweep:
+            # Reading every process would cost more than a short run does, so only the new ones are read.
+            if self._leaders or any_tagged(set(psutil.pids()) - self._pids_before, self._tag_prefix):
                 await wait_out(in_thread(self._end_leftovers))
         finally:
             guardian.forget(self._tag_prefix, *map(str, self._leaders))
@@ -106,8 +116,6 @@ class ProcessGroup:
         process.wait()
 
     def _end_leftovers(self) -> None:
-        import psutil
-
         # These leaders were reaped, so a live process with one of their pids is unrelated, as is its session.
         end_tree([leader for leader in self._leaders if not psutil.pid_exists(leader)], (self._tag_prefix,), self.grace)
 

@@ -19,14 +19,23 @@ class Guardian:
         self._entries: set[str] = set()
         self._process: subprocess.Popen[bytes] | None = None
         self._list_fd = -1
+        self._starter: int | None = None
 
     def watch(self, entry: str) -> None:
-        """`entry` is a child's process id, or a process group's tag prefix."""
+        """`entry` is a child's process id or identity, or the start of a tag."""
         with self._lock:
             self._entries.add(entry)
             if self._process is None or (":" in entry and self._process.poll() is not None):
-                self._start()
+                self._starter = threading.get_ident()
+                try:
+                    self._start()
+                finally:
+                    self._starter = None
             self._write()
+
+    def is_starting(self) -> bool:
+        """Whether this thread is starting the guardian, which belongs to no task."""
+        return self._starter == threading.get_ident()
 
     def forget(self, *entries: str) -> None:
         with self._lock:

@@ -1,5 +1,7 @@
 """The shell, the environment and the terminal, on each platform."""
 
+import atexit
+import contextlib
 import functools
 import os
 import re
@@ -7,12 +9,13 @@ import select
 import shutil
 import sys
 import sysconfig
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
 WINDOWS = sys.platform == "win32"
 GET_A_SHELL = "Install Git for Windows, whose `sh` is then used; or write the command as `{argv: [...]}`"
+_ENABLE_ECHO_INPUT = 4
 _CMD_FLAGS = ["/d", "/s", "/c"]
 
 
@@ -54,6 +57,45 @@ def child_environment() -> dict[str, str]:
     if "matplotlib_inline" in environment.get("MPLBACKEND", ""):  # The kernel sets it, and it works only in a kernel.
         del environment["MPLBACKEND"]
     return environment
+
+
+def keep_stdin_open() -> None:
+    """Python aborts if it closes standard input at exit while a thread is reading. An extra reference prevents that."""
+    import ctypes
+
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(sys.__stdin__))
+
+
+@contextlib.contextmanager
+def without_echo(stream: IO[str]) -> Iterator[None]:
+    """What is typed at a terminal is not shown."""
+    if not stream.isatty():
+        yield
+        return
+    restore = _turn_echo_off(stream.fileno())
+    atexit.register(restore)  # The thread that asks is a daemon, and may never get to the end of this block.
+    try:
+        yield
+    finally:
+        atexit.unregister(restore)
+        restore()
+
+
+def _turn_echo_off(descriptor: int) -> Callable[[], object]:
+    if sys.platform == "win32":
+        import ctypes
+        import msvcrt
+
+        console, mode = ctypes.c_void_p(msvcrt.get_osfhandle(descriptor)), ctypes.c_ulong()
+        ctypes.windll.kernel32.GetConsoleMode(console, ctypes.byref(mode))
+        ctypes.windll.kernel32.SetConsoleMode(console, mode.value & ~_ENABLE_ECHO_INPUT)
+        return lambda: ctypes.windll.kernel32.SetConsoleMode(console, mode)
+    import termios
+
+    before, quiet = termios.tcgetattr(descriptor), termios.tcgetattr(descriptor)
+    quiet[3] = quiet[3] & ~termios.ECHO | termios.ECHONL
+    termios.tcsetattr(descriptor, termios.TCSANOW, quiet)
+    return lambda: termios.tcsetattr(descriptor, termios.TCSANOW, before)
 
 
 def wait_for_input(stream: IO[str], seconds: float) -> bool:

@@ -8,7 +8,7 @@ import contextlib
 import os
 import sys
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -18,9 +18,26 @@ TAG_VARIABLE = "TAGMA_PROCESS"
 """Holds a unique tag for each child, to find descendants that have left both their parent and their session."""
 
 
-def end_tree(leaders: Collection[int], tags: tuple[str, ...], grace: float) -> None:
-    """End these processes, their sessions and descendants, and all whose tag starts with one of `tags`."""
-    members = _members(leaders, tags, set())
+def identity_of(process: "psutil.Process") -> str:
+    """Unlike a process id, it is never given to another process."""
+    return f"{process.pid}@{process.create_time()}"
+
+
+def any_tagged(pids: Iterable[int], tag: str) -> bool:
+    import psutil
+
+    for pid in pids:
+        with contextlib.suppress(psutil.Error, OSError):
+            if psutil.Process(pid).environ().get(TAG_VARIABLE, "").startswith(tag):
+                return True
+    return False
+
+
+def end_tree(
+    leaders: Collection[int], tags: tuple[str, ...], grace: float, others: "Iterable[psutil.Process]" = ()
+) -> None:
+    """End the `leaders` and their sessions, all whose tag starts with one of `tags`, the `others`, and descendants."""
+    members = _members(leaders, tags, set(others))
     _signal(members, "terminate", "resume")  # A stopped process would never see the signal.
     _wait_until_gone(members, grace)
     for _ in range(10):  # They may start others while we kill.
@@ -74,12 +91,22 @@ def _wait_until_gone(processes: "set[psutil.Process]", seconds: float) -> None:
         time.sleep(0.005)
 
 
+def _end_listed(entries: list[str]) -> None:
+    import psutil
+
+    others = []
+    for entry in (entry for entry in entries if "@" in entry):
+        with contextlib.suppress(psutil.Error):
+            if identity_of(process := psutil.Process(int(entry.partition("@")[0]))) == entry:
+                others.append(process)
+    leaders = {int(entry) for entry in entries if entry.isdigit()}
+    end_tree(leaders, tuple(entry for entry in entries if ":" in entry), 1, others)
+
+
 if __name__ == "__main__":
     sys.stdin.buffer.read()
     with open(sys.argv[1]) as file:
-        entries = file.readline().split()
+        listed = file.readline().split()
     os.remove(sys.argv[1])
-    if entries:
-        end_tree(
-            {int(entry) for entry in entries if entry.isdigit()}, tuple(entry for entry in entries if ":" in entry), 1
-        )
+    if listed:
+        _end_listed(listed)

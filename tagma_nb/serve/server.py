@@ -6,7 +6,6 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future
 from datetime import datetime
 from typing import Any, Self
 from zoneinfo import ZoneInfo
@@ -19,6 +18,7 @@ from ..api.session import session
 from ..engine.model.events import now
 from ..engine.plan.options import LaunchMode, RunOptions, namespace_of
 from ..engine.plan.planner import Planner
+from ..engine.run.control import RunControl
 from ..plugins.extras import missing_extra
 from ..process import child_environment
 from ..spec.problems import PipelineError, Problems, TagmaError
@@ -26,7 +26,8 @@ from ..spec.start_on import StartOn
 from ..store.folders import store_folder
 from ..store.plain import plain_digest
 from ..store.serve_state import ServeState
-from .watchers import next_time, record_existing_files, run_schedule, watch_files
+from .files import FileWatch, record_existing_files
+from .schedule import StartRun, next_time, run_schedule
 
 MAX_CONCURRENT_RUNS = 16
 
@@ -130,6 +131,7 @@ class Server:
         state = self._cleanup.enter_context(
             ServeState(workdir, f"{self._pipeline_key} {entry.cron or entry.file} {entry.timezone}")
         )
+        work: Callable[[StartRun, threading.Event], None]
         if entry.cron and entry.timezone:
             due = next_time(entry.cron, entry.timezone, now()).astimezone(ZoneInfo(entry.timezone))
             self._log_line(f"On the schedule `{entry.cron}`, next at {due:%Y-%m-%d %H:%M %Z}.")
@@ -138,15 +140,12 @@ class Server:
             existing = record_existing_files(workdir, str(entry.file), state)
             note = f" The {existing:,} that are there already start no run." if existing else ""
             self._log_line(f"Watching for `{entry.file}`.{note}")
-            work = functools.partial(watch_files, workdir, str(entry.file), state)
+            work = FileWatch(workdir, str(entry.file), state, self._log_line).run
 
-        def start_run(why: str, inputs: dict[str, Any]) -> Future[None]:
-            try:
-                return self._start_run(why, entry.inputs | inputs).control.done
-            except TagmaError:  # Already logged.
-                refused: Future[None] = Future()
-                refused.set_result(None)
-                return refused
+        def start_run(why: str, inputs: dict[str, Any]) -> RunControl | None:
+            with contextlib.suppress(TagmaError):  # Already logged.
+                return self._start_run(why, entry.inputs | inputs).control
+            return None
 
         def work_with_retries() -> None:
             while not self._stopping.is_set():

@@ -1,7 +1,8 @@
 """Placeholders in a shell line.
 
 A value is passed in an environment variable, and its placeholder becomes a reference to that variable, quoted to suit
-its context. The shell never parses a value, so a line that is misread here can at worst split a word.
+its context. The shell does not parse a value, so a line that is misread here can at worst split a word.
+`shell_guards` covers the few places where a shell evaluates a variable all the same.
 """
 
 import re
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from .shell_guards import ARITHMETIC, PLACE, Guard, guard_for
 from .text import PLACEHOLDER, unescape
 
 Quoting = Literal["bare", "double", "single", "arithmetic", "raw"]
@@ -27,6 +29,8 @@ _REFERENCE: dict[Quoting, str] = {
 class Placeholder(NamedTuple):
     path: str
     quoting: Quoting
+    guard: Guard | None = None
+    """Limits its value, where the shell would evaluate that."""
 
     def reference(self, variable: str) -> str:
         return _REFERENCE[self.quoting] % variable
@@ -35,7 +39,13 @@ class Placeholder(NamedTuple):
 @lru_cache(maxsize=1024)
 def split_script(script: str) -> tuple[str | Placeholder, ...]:
     """The script as literal pieces and the placeholders between them."""
-    return tuple(_Scanner(script, "bare").scan())
+    pieces = _Scanner(script, "bare").scan()
+    texts = [piece if isinstance(piece, str) else PLACE for piece in pieces]
+    for index, piece in enumerate(pieces):
+        if isinstance(piece, Placeholder):
+            guard = guard_for("".join(texts[:index]), "".join(texts[index + 1 :]))
+            pieces[index] = piece._replace(guard=ARITHMETIC if piece.quoting == "arithmetic" else guard)
+    return tuple(pieces)
 
 
 @dataclass

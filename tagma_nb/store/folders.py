@@ -11,11 +11,12 @@ import weakref
 from collections.abc import Callable, Container
 from pathlib import Path
 
+import xxhash
 from filelock import FileLock, Timeout
 
 from ..spec.problems import TagmaError
 
-_OWNER_LOCK, _READER_LOCK = ".owner", ".reader"
+_OWNER_LOCK, _READER_LOCK, _BUSY_LOCK = ".owner", ".reader", ".busy-"
 _latest_millisecond = 0
 
 
@@ -115,6 +116,11 @@ class RunFolder:
             self._guard_ref = weakref.ref(guard)
         return guard
 
+    def mark_busy(self, step: str) -> Callable[[], object]:
+        """Tell every process that a cancelled call of this step is still running. Returns what ends that."""
+        lock = _try_lock(self.path / busy_name(step))
+        return lock.release if lock else lambda: None
+
     def release(self) -> None:
         self._owner.release()
 
@@ -123,23 +129,40 @@ class _PruneGuard:
     pass
 
 
+def busy_name(step: str) -> str:
+    return f"{_BUSY_LOCK}{xxhash.xxh3_64_hexdigest(step.encode())}"
+
+
+def busy_locks(folder: Path) -> dict[str, Path]:
+    """By `busy_name`. Those that are not locked are of calls that have ended."""
+    return {path.name: path for path in folder.glob(f"{_BUSY_LOCK}*")}
+
+
+def process_owner(folder: Path) -> str:
+    """What the tags of a run's processes start with."""
+    return f"{xxhash.xxh3_64_hexdigest(os.fsencode(folder))}-"
+
+
 def is_owned(workdir: Path, run_id: str) -> bool:
-    return _is_locked(workdir / ".tagma" / "logs" / run_id / _OWNER_LOCK)
+    return is_locked(workdir / ".tagma" / "logs" / run_id / _OWNER_LOCK)
 
 
 def prune_logs(workdir: Path, keep: int, prefix: str, protected: Container[str] = ()) -> None:
     """Delete the oldest folders with this prefix until `keep` are left, skipping those in use. Zero keeps all."""
     logs = workdir / ".tagma" / "logs"
-    with contextlib.suppress(OSError):
-        for name in sorted(name for name in os.listdir(logs) if name.startswith(prefix))[: -keep or 0]:
-            if name not in protected and not any(
-                _is_locked(logs / name / lock) for lock in (_OWNER_LOCK, _READER_LOCK)
-            ):
-                shutil.rmtree(logs / name, ignore_errors=True)
+    with contextlib.suppress(OSError, StoreError):
+        old = sorted(name for name in os.listdir(logs) if name.startswith(prefix))[: -keep or 0]
+        # Testing a lock would bring back a folder that another process is deleting, so one prunes at a time.
+        if old and (pruning := _try_lock(logs.with_suffix(".lock"), timeout=0)):
+            with contextlib.ExitStack() as cleanup:
+                cleanup.callback(pruning.release)
+                for folder in (logs / name for name in old if name not in protected):
+                    if not (is_locked(folder / _OWNER_LOCK) or is_locked(folder / _READER_LOCK)):
+                        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _try_lock(path: Path, timeout: float = 0.2) -> FileLock | None:
-    """The timeout covers the instant for which `_is_locked` holds a lock."""
+    """The timeout covers the instant for which `is_locked` holds a lock."""
     lock = FileLock(path, mode=0o600, thread_local=False)
     try:
         lock.acquire(timeout=timeout, poll_interval=0.01)
@@ -150,7 +173,7 @@ def _try_lock(path: Path, timeout: float = 0.2) -> FileLock | None:
     return lock
 
 
-def _is_locked(path: Path) -> bool:
+def is_locked(path: Path) -> bool:
     if not path.exists():
         return False
     lock = _try_lock(path, timeout=0)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from typing import BinaryIO
 
 from ..spec.problems import TagmaError
@@ -9,6 +10,7 @@ from .masking import Masker
 
 MAX_INLINE_BYTES = 16 * 1024
 """A finished stream up to this size stays in memory, so it outlives its file."""
+_OTHER_SURROGATES = re.compile("[\ud800-\udc7f\udd00-\udfff]")
 
 
 class OutputGone(TagmaError):
@@ -40,7 +42,7 @@ class Stream:
             if self._file is None:
                 self._file = open(self.path, "ab", buffering=0, opener=private_opener)  # noqa: SIM115
             with contextlib.suppress(ValueError):  # An abandoned thread wrote as its task was being ended.
-                self._file.write(text.encode(errors="replace"))
+                self._file.write(as_bytes(text))
 
     def end(self) -> None:
         """Freeze the size. Later writes by a background process reach the file, but not the stream."""
@@ -63,17 +65,17 @@ class Stream:
             self.path = path
 
     def text(self) -> str:
-        """The whole output."""
+        """The whole output. Bytes that are not UTF-8 are surrogates, as in a file's name."""
         return self._text if self._text is not None else self._read(0, self.size)
 
     def tail(self, limit: int, mask: Masker) -> str:
         """About the last `limit` bytes, masked, after a line that says what was cut."""
         size = self.size
         if size <= limit:
-            return mask.fragment(self.text(), is_partial=self._size is None)
+            return printable(mask.fragment(self.text(), is_partial=self._size is None))
         margin = min(mask.longest, size - limit)
         try:
-            text = self._read(size - limit - margin, size)
+            text = printable(self._read(size - limit - margin, size))
         except OutputGone as error:
             return f"[{error}]\n"
         start = len(text.encode()[:margin].decode(errors="ignore"))
@@ -85,13 +87,23 @@ class Stream:
         if start == end:
             return ""
         if self._text is not None:
-            return self._text.encode()[start:].decode(errors="replace")
+            return as_bytes(self._text)[start:].decode(errors="surrogateescape")
         try:
             with open(self.path, "rb") as file:
                 file.seek(start)
-                return file.read(end - start).decode(errors="replace")
+                return file.read(end - start).decode(errors="surrogateescape")
         except FileNotFoundError:
             raise OutputGone(f"this output was in {self.path}, which has been deleted.") from None
+
+
+def as_bytes(text: str) -> bytes:
+    """The reverse of decoding with `surrogateescape`. No bytes stand for any other lone surrogate."""
+    return (text if text.isascii() else _OTHER_SURROGATES.sub("\ufffd", text)).encode(errors="surrogateescape")
+
+
+def printable(text: str) -> str:
+    """With U+FFFD for what is not UTF-8."""
+    return text if text.isascii() else as_bytes(text).decode(errors="replace")
 
 
 def private_opener(path: str, flags: int) -> int:

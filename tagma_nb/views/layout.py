@@ -103,6 +103,6 @@ async def _run_graphviz(dot: str) -> Geometry:
                     geometry: Geometry = json.loads(output.read_bytes())
                     return geometry
         finally:
-            await processes.close(sweep=False)
+            await processes.close()
         last_error = stderr.read_text("utf-8", "replace").strip().rpartition("\n")[2]
         raise LayoutError(f"{last_error}. Installing Graphviz's `dot` program would fix this")

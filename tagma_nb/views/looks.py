@@ -1,6 +1,7 @@
 """How each state is displayed. Every state has a symbol and a word, so that none depends on colour alone.
 
-A "look" is a key of `LOOKS`: a task or run status, or `gate` or `ready` for a task that waits for a person.
+A "look" is a key of `LOOKS`: a task or run status, `stopping`, or `gate` or `ready` for a task that waits for
+a person.
 """
 
 from typing import NamedTuple
@@ -47,6 +48,7 @@ LOOKS = {
     "cancelled": Look("■", "cancelled", "#78716c"),
     "suspended": Look("◆", "suspended", "#b45309"),
     "interrupted": Look("↯", "interrupted", "#78716c"),
+    "stopping": Look("■", "stopping…", "#78716c"),
     "aborted": Look("■", "aborted", "#78716c"),
 }
 _COUNT_ORDER = (*list(Status)[3:], Status.RUNNING, Status.WAITING, Status.IDLE)
@@ -128,7 +130,11 @@ def usage_caption(usage: Usage) -> str:
 
 
 def run_look(state: RunState) -> str:
-    return "gate" if state.status is RunStatus.RUNNING and state.gates else state.status.value
+    if state.status is not RunStatus.RUNNING:
+        return state.status.value
+    if state.is_stopping:
+        return "stopping"
+    return "gate" if state.gates else "running"
 
 
 def status_counts(state: RunState) -> str:

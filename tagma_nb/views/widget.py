@@ -100,6 +100,8 @@ class RunWidget(View):
                 self._last_sent.pop("cards", None)
             case {"do": "cancel"}:
                 control.stop("the run was cancelled")
+            case {"do": "force_stop"}:
+                control.stop("the run was cancelled", force=True)
             case {"do": "step", "task": task}:
                 control.step(task)
             case {"do": "stop_stepping"}:

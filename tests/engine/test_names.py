@@ -135,7 +135,7 @@ def test_the_last_json_object(text, found):
     [
         (PurePosixPath("a b"), "a b"),
         ({"é": [True, None, np.int64(1)]}, '{"é":[true,null,1]}'),
-        ({"m": np.nan, "t": np.datetime64("2020-01-02", "ns")}, '{"m":null,"t":"2020-01-02T00:00:00.000000000"}'),
+        ({"m": np.nan, "t": np.datetime64("2020-01-02", "ns")}, '{"m":NaN,"t":"2020-01-02T00:00:00.000000000"}'),
         (datetime.date(2020, 1, 2), "2020-01-02"),
         (np.arange(2000), str(list(range(2000))).replace(" ", "")),
         (pd.DataFrame({"n": range(500)}), "\n".join(["n", *map(str, range(500))])),

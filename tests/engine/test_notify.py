@@ -2,13 +2,16 @@
 
 import email
 import email.policy
+import html
 import json
+import re
 import socket
 import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import apprise
 import pytest
 from aiosmtpd.controller import Controller
 
@@ -22,11 +25,14 @@ TELL = "connections: {team: TEAM_URL}\ntasks: [{id: tell, notify: 'Done: {{input
 def hook(monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            server.got.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["message"])
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            fields = json.loads(body)
+            server.got.append(fields.get("message") or fields.get("content") or fields["text"])
             server.may_answer.wait(60)
             if status := server.statuses.pop(0) if server.statuses else 200:
                 self.send_response(status)
                 self.end_headers()
+                self.wfile.write(b'{"ok": true}')
 
         def log_message(self, *_):
             pass
@@ -153,3 +159,34 @@ def test_a_timeout_is_an_unknown_outcome_that_no_loop_takes_up(run, hook):
     hook.may_answer.clear()
     task = run(TELL % ", timeout: 300ms, loop: {to: tell, after: failure, max_laps: 3}", inputs={"what": 1})["tell"]
     assert (task.status, task.lap) == ("blocked", 1)
+
+
+LONG = "\n".join(f"row {number} <é> & more" for number in range(600))
+SERVICES = {
+    "discord": (f"discord://{'1' * 18}/{'t' * 64}", 2000),
+    "telegram": ("tgram://123456789:abcdefg_hijklmnop/100", 4096),
+}
+
+
+@pytest.fixture(params=SERVICES)
+def limit(request, hook, monkeypatch):
+    """Apprise's own client for the service, pointed at the hook."""
+    address, limit = SERVICES[request.param]
+    client = type(apprise.Apprise.instantiate(address))
+    monkeypatch.setattr(client, "notify_url", f"http://127.0.0.1:{hook.server_port}/")
+    monkeypatch.setattr(client, "throttle", lambda *arguments, **options: None)
+    monkeypatch.setenv("TEAM_URL", address)
+    return limit
+
+
+def test_a_message_longer_than_its_service_allows_arrives_whole_in_parts(run, hook, limit):
+    assert run(TELL % "", inputs={"what": LONG}).success
+    parts = [html.unescape(re.sub(r"</?b>", "", each)) for each in hook.got]
+    assert max(map(len, parts)) <= limit
+    assert re.findall(r"row \d+ <é> & more", "\n".join(parts)) == LONG.splitlines()
+
+
+def test_a_message_of_which_a_part_arrived_is_not_sent_again_unasked(run, hook, limit):
+    hook.statuses += [200, 400]
+    task = run(TELL % ", retry: {max_attempts: 2}", inputs={"what": LONG})["tell"]
+    assert (task.status, task.attempt, "only a part" in task.reason) == ("blocked", 1, True)

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from tagma_nb import load_pipeline
-from tagma_nb.engine.kinds import python
+from tagma_nb.engine.kinds import abandoned
 from tagma_nb.engine.kinds.context import TaskContext
 from tagma_nb.engine.kinds.supervision import within
 from tagma_nb.plugins import TriggerTimeoutError
@@ -84,7 +84,7 @@ def test_logging_set_up_earlier_goes_to_the_task_too(run, capsys):
 
 def test_a_timed_out_thread_is_discarded_and_never_has_its_retry_beside_it(run, monkeypatch):
     retry_is_waiting, calls = threading.Event(), []
-    wait = python.FunctionCaller._wait_for_abandoned_thread
+    wait = abandoned.AbandonedCalls.wait
 
     async def note_and_wait(self, context):
         retry_is_waiting.set()
@@ -96,7 +96,7 @@ def test_a_timed_out_thread_is_discarded_and_never_has_its_retry_beside_it(run, 
         calls.append(f"end {attempt}")
         return attempt
 
-    monkeypatch.setattr(python.FunctionCaller, "_wait_for_abandoned_thread", note_and_wait)
+    monkeypatch.setattr(abandoned.AbandonedCalls, "wait", note_and_wait)
     monkeypatch.setattr(TaskContext, "on_the_clock", first_attempt_times_out_once(lambda: calls))
     task = run("tasks: [{id: a, python: slow, timeout: 1h, retry: {max_attempts: 2}}]", slow)["a"]
     assert (task.value, calls) == (2, ["begin 1", "end 1", "begin 2", "end 2"])
@@ -118,7 +118,7 @@ def first_attempt_times_out_once(has_begun):
 
 
 def test_a_thread_that_never_ends_does_not_hang_its_retry(run, monkeypatch):
-    monkeypatch.setattr(python, "_SHORTEST_WAIT_FOR_THREAD", 0.1)
+    monkeypatch.setattr(abandoned, "_SHORTEST_WAIT", 0.1)
     release = threading.Event()
     done = run(
         "tasks: [{id: a, python: hang, timeout: 50ms, retry: {max_attempts: 2}}]",

@@ -122,3 +122,17 @@ def test_variables_are_hashed_off_the_loop_and_an_interrupt_then_starts_no_task(
     assert "interrupted" in any_kernel.finish(cell)["evalue"]
     time.sleep(0.1)
     assert any_kernel.run("print(r.status, threads, pathlib.Path('used').exists())") == "aborted {False} False\n"
+
+
+@pytest.mark.parametrize("ends_by", ["interrupt", "timeout"])
+def test_an_async_function_that_blocks_the_kernel_can_be_stopped(any_kernel, ends_by):
+    (began := any_kernel.folder / "began").unlink(missing_ok=True)
+    any_kernel.run("import time\nasync def block(): open('began', 'w'); time.sleep(600)")
+    timeout = "200ms" if ends_by == "timeout" else "1h"
+    cell = any_kernel.send(f"%%tagma r\ntasks: [{{id: t, python: block, timeout: {timeout}}}]")
+    until(began.exists)
+    if ends_by == "interrupt":
+        any_kernel.manager.interrupt_kernel()
+    assert ends_by in any_kernel.finish(cell)["evalue"]
+    time.sleep(0.1)
+    assert any_kernel.run("print(r['t'].status)") == {"interrupt": "cancelled\n", "timeout": "timeout\n"}[ends_by]

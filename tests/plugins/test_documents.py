@@ -1,4 +1,6 @@
 import io
+import shutil
+from pathlib import Path
 
 import docx
 import fpdf
@@ -76,3 +78,10 @@ def test_a_document_is_read_as_markdown_and_never_in_part(read, tmp_path, name, 
 def test_what_cannot_be_read_whole_says_why(read, tmp_path, make, why):
     make(tmp_path / "a.pdf")
     assert why in read("a.pdf").reason
+
+
+@pytest.mark.parametrize("name", ["latex.pdf", "latex-t1.pdf"])
+def test_the_ligatures_of_a_latex_paper_are_read_as_their_letters(read, tmp_path, name):
+    """Both are from pdfLaTeX, without a Unicode map. The second has the bitmap fonts of the T1 encoding."""
+    shutil.copy(Path(__file__).parent / "samples" / name, tmp_path)
+    assert "The Official form was filled with fluffy stuff" in " ".join(read(name).value.split())

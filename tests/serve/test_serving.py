@@ -5,14 +5,14 @@ import signal
 import subprocess
 import sys
 import threading
-from concurrent.futures import Future
+import urllib.parse
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 import pytest
 
 from tagma_nb import PipelineError, inbox, open_run, runs
-from tagma_nb.serve import Server, watchers
+from tagma_nb.serve import Server, schedule
 from tagma_nb.store.serve_state import ServeState
 from tests.support.waiting import free_port, until
 
@@ -99,12 +99,12 @@ def test_each_file_that_appears_starts_one_run_also_across_a_restart(load, tmp_p
 def test_a_schedule_is_right_across_daylight_saving(cron, after, expected):
     times = [datetime.fromisoformat(after).replace(tzinfo=UTC)]
     for _ in expected:
-        times.append(watchers.next_time(cron, "Europe/Oslo", times[-1] + timedelta(seconds=1)))
+        times.append(schedule.next_time(cron, "Europe/Oslo", times[-1] + timedelta(seconds=1)))
     assert [f"{each:%dT%H:%M}" for each in times[1:]] == expected
 
 
 def test_a_daily_job_that_ends_in_the_repeated_hour_does_not_run_again():
-    assert watchers.next_time("30 2 * * *", "Europe/Oslo", datetime(2027, 10, 31, 1, 10, tzinfo=UTC)).day == 1
+    assert schedule.next_time("30 2 * * *", "Europe/Oslo", datetime(2027, 10, 31, 1, 10, tzinfo=UTC)).day == 1
 
 
 def test_downtime_gives_one_run(tmp_path):
@@ -114,15 +114,13 @@ def test_downtime_gives_one_run(tmp_path):
 
     def start(why, inputs):
         started.append(why)
-        (ended := Future()).set_result(None)
-        return ended
 
     started = []
     with ServeState(tmp_path, "x") as state:
-        watchers.run_schedule("0 0 1 1 *", "UTC", state, start, StopsWhenIdle())
+        schedule.run_schedule("0 0 1 1 *", "UTC", state, start, StopsWhenIdle())
         state.change({"2001-06-01T00:00:00+00:00"}, state.read())
         for _ in range(2):
-            watchers.run_schedule("0 0 1 1 *", "UTC", state, start, StopsWhenIdle())
+            schedule.run_schedule("0 0 1 1 *", "UTC", state, start, StopsWhenIdle())
     assert started == ["2002-01-01 00:00 UTC"]
 
 
@@ -203,3 +201,20 @@ def test_a_name_that_comes_again_during_its_own_run_starts_another(load, tmp_pat
     ):
         (folder / "d").write_text("1")
         assert [run["a"].value for run in ended(tmp_path, 2)] == ["1", "2"]
+
+
+@pytest.mark.parametrize(
+    ("body", "printed"),
+    [
+        (urllib.parse.urlencode({"payload": '{"ref": "é & b"}'}), "é & b"),
+        ("ref=a+b&other=", "a b"),
+        ("ref=a&ref=b", '["a","b"]'),
+        ('{"ref": "a=b"}', "a=b"),
+    ],
+)
+def test_a_webhook_takes_a_form(load, tmp_path, body, printed):
+    port, form = free_port(), {"Content-Type": "application/x-www-form-urlencoded"}
+    start_on = {"webhook": "/in", "port": port, "secret_env": "HOOK"}
+    with Server(load({"start_on": start_on, "tasks": [{"id": "a", "command": "echo {{inputs.ref}}"}]})):
+        assert post(port, body.encode(), header="X-Hub-Signature-256", **form)[0] == 202
+        assert ended(tmp_path, 1)[0]["a"].value == printed

@@ -192,10 +192,10 @@ class TaskContext:
             raise TaskError(str(error), error.exit_code) from None
 
     async def on_the_clock(self, work: Awaitable[T]) -> T:
-        limit = self.task.config.timeout
-        return await within(
-            limit, work, lambda: TriggerTimeoutError(f"it ran past its timeout of {format_duration(limit)}")
-        )
+        return await within(self.task.config.timeout, work, self.timed_out)
+
+    def timed_out(self) -> TriggerTimeoutError:
+        return TriggerTimeoutError(f"it ran past its timeout of {format_duration(self.task.config.timeout)}")
 
     async def in_thread(self, function: Callable[..., T], *arguments: Any) -> T:
         """Call blocking code off the loop. What it prints goes to the task."""

@@ -8,6 +8,7 @@ from ...plugins import TaskError, TriggerBlockedError, TriggerTimeoutError
 from ...plugins.messaging import send
 from ...store.plain import plain_digest
 from ..journal.entries import Send
+from ..values.rendering import why_not_unicode
 from ..values.scope import filled_text
 from .context import TaskContext
 
@@ -26,6 +27,8 @@ class Notifier:
         result.held = result.detail = text = filled_text(context.task, context.scope.text)
         if not text.strip():
             raise TaskError("the message is empty")
+        if why := why_not_unicode(text):
+            raise TaskError(f"the message cannot be sent: {why}")
         try:
             note = await context.on_the_clock(self.send_once(context, connection, text, "message"))
         except TriggerTimeoutError as timeout:

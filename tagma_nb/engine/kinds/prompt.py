@@ -12,7 +12,7 @@ from ...store.memories import Memory
 from ..model.events import Conversation
 from ..plan.agent_resources import MEMORY_SERVER
 from ..values.feedback import failure_report
-from ..values.rendering import NotText, as_json, as_text, is_table
+from ..values.rendering import NotText, as_json, as_text, is_table, why_not_unicode
 from ..values.scope import filled_text
 from .context import TaskContext
 from .host import Host
@@ -32,6 +32,8 @@ async def run_prompt(context: TaskContext, prepared: PreparedPrompt | None = Non
     result, driver, request = context.result, context.plan.driver, context.plan.request
     assert driver and request
     result.detail, earlier = prepared or await prepare_prompt(context)
+    if why := why_not_unicode(result.detail):
+        raise TaskError(f"the prompt cannot be sent: {why}")
     request = replace(request, prompt=result.detail)
     if earlier:
         request = replace(request, session_id=earlier.session_id, spent=earlier.spent)

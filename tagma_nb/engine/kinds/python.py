@@ -3,33 +3,34 @@
 import asyncio
 import functools
 import inspect
-import threading
 from collections.abc import Callable, Collection
 from typing import Any
 
 from ...plugins import Call, TaskError
 from ...plugins.modules import prefer
 from ...process import capture, in_thread
+from ...process.blocking import Overdue, interruptible
 from ...process.figures import show_open_figures
-from ...process.observing import observed, observed_async
+from ...process.function_call import FunctionCall
+from ...process.observing import Observer, observed, observed_async
 from ...process.tracebacks import user_traceback
 from ...process.turns import Turn
 from ..values.remote import remote_value
 from ..values.rendering import describe, shorten
 from ..values.scope import Scope
+from .abandoned import AbandonedCalls
 from .context import TaskContext
 from .executor import added_environment, execute
+from .function_loop import on_function_loop
 from .supervision import CallResult, supervised
-
-_SHORTEST_WAIT_FOR_THREAD = 10.0
 
 
 class FunctionCaller:
     """Calls the functions of one run."""
 
-    def __init__(self, contested_modules: Collection[str]) -> None:
-        self._abandoned_threads: dict[str, threading.Lock] = {}
-        """By step, a lock that the thread of a cancelled call holds until it ends."""
+    def __init__(self, contested_modules: Collection[str], abandoned: AbandonedCalls, *, shares_loop: bool) -> None:
+        """A run that `shares_loop` with its caller awaits async functions there, where the caller's clients work."""
+        self._abandoned, self._shares_loop = abandoned, shares_loop
         self._contested_modules = contested_modules
         self._importing = asyncio.Lock()
 
@@ -37,8 +38,8 @@ class FunctionCaller:
         if context.plan.executor:
             context.result.held = await _call_remotely(context)
             return
-        if context.task_id in self._abandoned_threads:
-            await self._wait_for_abandoned_thread(context)
+        if self._abandoned:
+            await self._abandoned.wait(context)
         arguments = context.host.arguments()
         if arguments is None:
             context.result.held = await self._call_in_turn(context, *_arguments(context, context.scope))
@@ -65,67 +66,57 @@ class FunctionCaller:
                     value, error = await context.on_the_clock(self._call(context, positional, keywords))
             else:
                 value, error = await context.on_the_clock(self._call(context, positional, keywords))
+        if isinstance(error, Overdue):
+            raise context.timed_out()
         if error is not None:
             raise _failure(context, error)
         return value
 
     async def _call(self, context: TaskContext, positional: list[Any], keywords: dict[str, Any]) -> CallResult:
-        function, grace = context.plan.function, context.resources.grace
+        function, call = context.plan.function, FunctionCall(context.resources.processes)
         assert function
-        call = functools.partial(function.call, *positional, **keywords)
+        bound = functools.partial(function.call, *positional, **keywords)
         capture.divert_streams()
-        if function.is_async:
-            return await supervised(_call_async(context, call), grace)
-        value, error = await self._call_in_thread(context, call)
-        if inspect.iscoroutine(value):
-            return await supervised(_call_async(context, lambda: value), grace)
-        return value, error
-
-    async def _call_in_thread(self, context: TaskContext, call: Callable[[], Any]) -> CallResult:
-        running, observer = threading.Lock(), context.host.observer
-        running.acquire()
-
-        def work() -> CallResult:
-            capture.current.set(context)
-            try:
-                try:
-                    return observed(observer, call), None
-                finally:
-                    show_open_figures(context)
-            except BaseException as error:
-                return None, error
-            finally:
-                running.release()
-
         try:
-            return await in_thread(work, linger=context.host.is_alone)
+            if function.is_async:
+                return await self._await(context, call, bound)
+            value, error = await in_thread(
+                _call_plain, context, call, context.host.observer, bound, linger=context.host.is_alone
+            )
+            return await self._await(context, call, lambda: value) if inspect.iscoroutine(value) else (value, error)
         except asyncio.CancelledError:
-            if running.locked():
-                self._abandoned_threads[context.task_id] = running
-                context.result.caveat = (
-                    "A thread cannot be killed, so the function runs on; its result will be discarded"
-                )
+            await self._abandoned.cancel(context, call)
             raise
 
-    async def _wait_for_abandoned_thread(self, context: TaskContext) -> None:
-        """A function never runs beside its own abandoned call."""
-        running, loop = self._abandoned_threads[context.task_id], asyncio.get_running_loop()
-        deadline = loop.time() + max(context.task.config.timeout, _SHORTEST_WAIT_FOR_THREAD)
-        while running.locked():
-            if loop.time() > deadline:
-                raise TaskError(
-                    "the thread of an earlier attempt is still running and cannot be killed, so no other starts"
-                )
-            await asyncio.sleep(0.02)
-        del self._abandoned_threads[context.task_id]
+    async def _await(self, context: TaskContext, call: FunctionCall, bound: Callable[[], Any]) -> CallResult:
+        start = functools.partial(_call_async, context, call, context.host.observer, bound)
+        if not self._shares_loop:
+            return await on_function_loop(context, call, start)
+        value, error = await supervised(interruptible(start(), context.task.config.timeout), context.resources.grace)
+        if isinstance(error, Overdue):
+            await self._abandoned.cancel(context, call)
+        return value, error
 
 
-async def _call_async(context: TaskContext, call: Callable[[], Any]) -> Any:
+def _call_plain(context: TaskContext, call: FunctionCall, observer: Observer, bound: Callable[[], Any]) -> CallResult:
     capture.current.set(context)
     try:
-        return await observed_async(context.host.observer, call())
-    finally:
-        show_open_figures(context)
+        with call:
+            try:
+                return observed(observer, bound), None
+            finally:
+                show_open_figures(context)
+    except BaseException as error:
+        return None, error
+
+
+async def _call_async(context: TaskContext, call: FunctionCall, observer: Observer, bound: Callable[[], Any]) -> Any:
+    capture.current.set(context)
+    with call:
+        try:
+            return await observed_async(observer, bound())
+        finally:
+            show_open_figures(context)
 
 
 class _RemoteScope(Scope):

@@ -262,6 +262,7 @@ class RunState:
         self.status = RunStatus.RUNNING
         self.abort_reason: AbortReason | None = None
         self.reason: str | None = None
+        self.is_stopping = False
         self.has_error = False
         """Whether it could not go on, through no task's fault."""
         self.started_at: datetime | None = None

@@ -46,6 +46,7 @@ class Accesses:
     def on_write(self, path: str, *, is_incidental: bool = False) -> None:
         if resource := self._of(path):
             self._targets[resource] = not is_incidental
+            self._resources.seen_written.add(resource)
             self._resources.note_modified(resource)
 
     def on_append(self, path: str) -> None:

@@ -39,6 +39,8 @@ class Resources:
         """The files and folders that this run's results depend on."""
         self.modified: set[str] = set()
         """The paths that this run's tasks have changed."""
+        self.seen_written: set[str] = set()
+        """Those of `modified` that a task was seen to write. The rest only changed while a task that names them ran."""
         self.function_products: set[str] = set()
         """The files that this run's functions have written."""
         self.left_variables: dict[str, str] = {}
@@ -103,6 +105,9 @@ class Resources:
     def note_modified(self, resource: str) -> None:
         self.modified.add(resource)
         self.left.pop(resource, None)
+
+    def was_written(self, path: Path) -> bool:
+        return self.of_path(str(path)) in self.seen_written
 
     def left_by_this_run(self) -> dict[str, str]:
         """The present version of each resource that a task has read, and that tasks have changed something in."""

@@ -54,6 +54,9 @@ class ResumePlan:
     changed: Mapping[str, str] = field(default_factory=dict)
     """For each step that was edited, without its items, the sentence that says so."""
     sends: tuple[Send, ...] = ()
+    earlier_runs: tuple[str, ...] = ()
+    """The run that is resumed or rerun, and the one that this was a rerun of."""
+    was_interrupted: bool = False
     is_new_run: bool = False
     is_complete: bool = False
     """The run had succeeded and nothing has changed, so not even a hook runs."""
@@ -145,7 +148,15 @@ class _ResumePlanner:
         reusable = self._gather_candidates()
         is_new_run = bool(forced) or (history.row.status == "success" and bool(self._to_run or changed))
         notes = tuple(map(self._prepared.mask, self._notes(is_new_run=is_new_run, keeps_any=bool(standing))))
-        plan = ResumePlan(self._memo, self._candidates, notes, forced=forced, changed=changed)
+        plan = ResumePlan(
+            self._memo,
+            self._candidates,
+            notes,
+            forced=forced,
+            changed=changed,
+            earlier_runs=tuple(filter(None, [history.row.rerun_of, history.row.id])),
+            was_interrupted=history.row.status == "interrupted",
+        )
         sends = tuple(history.sends.values())
         header = self._header if forced else self._with_earlier_answers(self._header)
         if not is_new_run:

@@ -17,7 +17,7 @@ from ...store.index import object_path
 from ...store.masking import Masker
 from ...store.objects import NoRoom, check_fits, hash_bytes, hash_file, read_chunks
 from ...store.pickling import Pickled, dumps, loads
-from ...store.streams import MAX_INLINE_BYTES, Stream
+from ...store.streams import MAX_INLINE_BYTES, Stream, as_bytes, printable
 from ...store.values import DefinitionRef, Loader, Preview, SavedOutput, SavedScalar, SavedValue, ValueRef
 from ..values.previews import is_figure, preview_of
 from ..values.rendering import shorten
@@ -91,12 +91,11 @@ class Saver:
         return saved
 
     def save_output(self, stream: Stream, *, keep: bool) -> SavedOutput:
-        """The event of a task's end holds a short output, so only a long one goes into the store."""
+        """The event of a task's end holds a short output as text, so only other outputs go into the store."""
         why = None if keep and self._is_on else NOT_KEPT
-        if stream.size <= MAX_INLINE_BYTES:
-            text = stream.text()
+        if stream.size <= MAX_INLINE_BYTES and (printable(text := stream.text()) == text or why):
             ref = ValueRef(
-                hash_bytes(text.encode()), why_not_stored=why or (HOLDS_SECRET if self._mask.finds(text) else None)
+                hash_bytes(as_bytes(text)), why_not_stored=why or (HOLDS_SECRET if self._mask.finds(text) else None)
             )
             if not keep:  # The stream holds all of a short output.
                 Path(stream.path).unlink(missing_ok=True)

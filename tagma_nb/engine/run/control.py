@@ -1,6 +1,7 @@
 """The one handle by which code outside the engine steers a run."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from ...approvals import ApprovalRequest
@@ -25,8 +26,9 @@ class RunControl:
     def start(self) -> None:
         self._runner.start()
 
-    def stop(self, why: str) -> None:
-        self._bus.call_soon(self._runner.stop, why)
+    def stop(self, why: str, *, force: bool = False) -> None:
+        """`force` stops the closing hooks too."""
+        self._bus.call_soon(self._runner.stop, why, force)
 
     def leave_unattended(self) -> None:
         """Nobody can answer any more, so the run is suspended once only gates are left."""
@@ -47,6 +49,10 @@ class RunControl:
     def has_asked(self, step_id: str) -> bool:
         """Whether the step has opened a gate in this run."""
         return step_id in self._gates.have_opened
+
+    def has_written(self, path: Path) -> bool:
+        """Whether one of its tasks was seen to write this file."""
+        return self._runner.services.baseline.resources.was_written(path)
 
     def subscribe(self, listener: Listener) -> Callable[[], None]:
         """For a user's listener. Returns the function that unsubscribes."""

@@ -108,7 +108,7 @@ class Gates:
     async def _notify(self, context: TaskContext, connection: str, request: ApprovalRequest) -> None:
         """A message that fails does not close the gate, which can be answered all the same."""
         how = shlex.join(["tagma", *approve_arguments(request)])
-        text = f"{StepId(request.asked_by).short} waits for you: {shorten(request.message, 2000)}\n{how}"
+        text = f"{StepId(request.asked_by).short} waits for you: {request.message}\n{how}"
         try:
             await self._notifier.send_once(context, connection, text, "gate")
         except TaskError as error:

@@ -77,7 +77,8 @@ class Hooks:
     ) -> str | None:
         """Run the event's commands. If it `is_gate`, the first failure stops them and is returned."""
         commands: Sequence[CommandForms] = getattr(self._config, event)
-        if not commands or self._pipeline.services.resume_plan.is_complete:
+        services = self._pipeline.services
+        if not commands or services.resume_plan.is_complete or services.is_forced:
             return None
         resources = self._resources
         pipeline = {"name": self._pipeline.spec.name, "run_id": resources.run_id, "started_at": _iso(self._started_at)}

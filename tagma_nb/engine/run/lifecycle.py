@@ -8,20 +8,15 @@ from collections.abc import Coroutine
 from typing import Any
 
 from ...plugins import AsksModel, TaskError, TriggerBlockedError, TriggerTimeoutError
-from ...plugins.completions import explain_missing_path
 from ...process import in_thread, wait_out
-from ...spec.durations import format_duration
 from ...spec.names import Origin
 from ...spec.problems import TagmaError
 from ...store.folders import StoreError
 from ...store.streams import MAX_INLINE_BYTES
 from ..kinds.completion import run_checks
-from ..kinds.context import TaskContext
 from ..kinds.prompt import PreparedPrompt, prepare_prompt, run_prompt
-from ..kinds.supervision import call_plugin, within
 from ..model.events import now
 from ..model.status import RECOVERABLE, AbortReason, Status
-from ..plan.plan import Plugin
 from ..reuse.caching import NEVER_CACHED, TaskCache
 from ..reuse.reads import work_origins
 from ..reuse.task_reuse import TaskReuse
@@ -36,6 +31,7 @@ from .expressions import is_true
 from .hooks import Hooks
 from .items import gather_items
 from .step_reuse import StepReuse, task_reuse
+from .triggers import check_arrival, wait_for_trigger
 
 
 async def admit(attempt: Attempt, hooks: Hooks) -> None:
@@ -49,10 +45,7 @@ async def admit(attempt: Attempt, hooks: Hooks) -> None:
         pipeline.items[attempt.task.index] = await pipeline.services.item_lister.list_items(context, config.for_each)
     if attempt.plan.trigger and not await has_passed_its_trigger(attempt):
         await fetch_reads(pipeline.values, attempt.plan, attempt.plan.reads)
-        await _wait_for_trigger(context, attempt.plan.trigger)
-        while attempt.files_at_gate and (changed := await in_thread(_edited_at_gate, attempt)):
-            attempt.result.add_note(f"its gate asked again, since {changed} changed while it was open")
-            await _wait_for_trigger(context, attempt.plan.trigger)
+        await wait_for_trigger(attempt)
     if config.for_each is not None:
         await hooks.before_task(attempt)
         start_fan_out(attempt)
@@ -198,6 +191,8 @@ async def _work(attempt: Attempt, reuse: StepReuse, prompt: PreparedPrompt | Non
         await reuse.finish()
         raise
     await reuse.finish()
+    if task.index in attempt.pipeline.arrivals:
+        await check_arrival(attempt)
     if plan.executor and (task.outputs or task.back_edges or task.cache or plan.completions):
         await fetch_results([attempt.result])
         attempt.result.fetch()
@@ -265,23 +260,3 @@ async def _fetch_arguments(attempt: Attempt) -> None:
     continued = [] if task.continues is None else [Origin("value", task=task.continues)]
     work = (origin for _, origin in work_origins(attempt.pipeline.plan, task) if origin not in arguments)
     await fetch_reads(values, plan, [*work, *plan.sources.values(), *plan.check_origins.values(), *continued])
-
-
-def _edited_at_gate(attempt: Attempt) -> str | None:
-    """A file that a task of this run has written, such as a shared log, is not a person's edit."""
-    resources = attempt.pipeline.services.baseline.resources
-    files = (pair for pair in attempt.files_at_gate.items() if pair[0] not in resources.modified)
-    return next((resources.describe(each) for each, version in files if resources.version(each) != version), None)
-
-
-async def _wait_for_trigger(context: TaskContext, trigger: Plugin) -> None:
-    def timed_out() -> Exception:
-        path = getattr(trigger.options, "path", None) if trigger.name in ("file", "directory") else None
-        why = (
-            f": {explain_missing_path(context.fill(path), context)}" if path and not context.path(path).exists() else ""
-        )
-        return TriggerTimeoutError(f"the `{trigger.name}` trigger did not fire in {format_duration(limit)}{why}")
-
-    # A gate keeps its own time, so that its request ends as expired and not as withdrawn.
-    limit = 0 if trigger.name == "manual" else trigger.timeout or 0
-    await within(limit, call_plugin(trigger.call, (trigger.options, context), context.resources.grace), timed_out)

@@ -22,6 +22,7 @@ class Listeners:
         self._listeners: dict[object, Listener | _ListenerThread] = {}
         self._awaited: set[asyncio.Task[None]] = set()
         self._have_raised: set[int] = set()
+        self._is_closed = False
 
     def __bool__(self) -> bool:
         return bool(self._listeners)
@@ -35,6 +36,8 @@ class Listeners:
             if isinstance(removed := self._listeners.pop(token, None), _ListenerThread):
                 removed.close()
 
+        if self._is_closed:  # Checked last, since the run may be ending on another thread.
+            remove()
         return remove
 
     def deliver(self, events: Sequence[Event]) -> None:
@@ -46,7 +49,8 @@ class Listeners:
                     self._call(listener, event)
 
     async def close(self) -> None:
-        threads = [each for each in self._listeners.values() if isinstance(each, _ListenerThread)]
+        self._is_closed = True
+        threads = [each for each in list(self._listeners.values()) if isinstance(each, _ListenerThread)]
         self._listeners.clear()
         if self._awaited:
             for hung in (await asyncio.wait(self._awaited, timeout=GRACE))[1]:

@@ -1,8 +1,10 @@
 """The live state of one pipeline within a run: the outermost, or the one inside a `uses` task."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from ...plugins.arrivals import Arrival
 from ..journal.entries import Passes
 from ..kinds.host import InnerRun
 from ..model.events import now
@@ -77,6 +79,8 @@ class PipelineRun:
         self.items: dict[int, Items] = {}
         self.fan_outs: dict[int, TaskReuse] = {}
         """Both are for each `for_each` task that is under way."""
+        self.arrivals: dict[int, tuple[Path, Arrival]] = {}
+        """For each task whose `file` trigger has fired, the file as it then was."""
         self.why_cancelled: str | None = None
 
     @property

@@ -7,7 +7,8 @@ import traceback
 from concurrent.futures import Future
 
 from ...plugins.modules import importable
-from ...process import LoopThread, capture, figures, in_thread, observing, wait_out
+from ...process import LoopThread, capture, figures, function_call, in_thread, observing, wait_out
+from ...process.tree import end_tree
 from ...spec.problems import TagmaError
 from ...store.folders import RunFolder, StoreError, cannot_write, prune_logs
 from ...store.journal import MAX_RUNS, Journal
@@ -66,12 +67,12 @@ class Runner:
         )
         self._is_attended = prepared.mode.attended
         self._is_idle = False
-        self._was_stopped = False
 
     def start(self) -> None:
         _running.add(self)
         context = contextvars.copy_context()
         context.run(capture.current.set, None)  # A run that a task starts does not print into that task.
+        context.run(function_call.current.set, None)
         self._main_task = context.run(self._thread.run if self._thread else self.bus.loop.create_task, self._main())
 
     def discard(self) -> None:
@@ -80,12 +81,13 @@ class Runner:
         if self._thread:
             self._thread.loop.close()
 
-    def stop(self, why: str) -> None:
-        """Abort at a person's wish, so with a short grace. Asked twice, it stops the closing hooks too."""
+    def stop(self, why: str, force: bool = False) -> None:
+        """Abort at a person's wish, so with a short grace. `force` stops the closing hooks too."""
         self.services.resources.processes.grace = _HURRIED_GRACE
-        if self._was_stopped:
+        self.state.is_stopping = True
+        self.services.is_forced |= force
+        if force:
             self.root.group.cancel(hooks_too=True)
-        self._was_stopped = True
         self.root.abort(AbortReason.EXTERNAL, why)
 
     def leave_unattended(self) -> None:
@@ -120,6 +122,8 @@ class Runner:
         pruning = None
         try:
             pruning = self._prune_old_runs()
+            if orphans := self.services.orphan_tags:  # The guardian may not have finished with them.
+                await in_thread(end_tree, (), orphans, _HURRIED_GRACE)
             with self._ready_for_functions():
                 self.bus.log_header()
                 end = await Execution(self.root, self.services.resume_plan.memo).run()
@@ -140,6 +144,7 @@ class Runner:
         if workdirs := self.prepared.plan.function_workdirs():
             figures.separate_figures()
             observing.install()
+            function_call.install()
             stack.enter_context(capture.capturing())
             for workdir in reversed(workdirs):
                 stack.enter_context(importable(workdir))
@@ -150,7 +155,7 @@ class Runner:
         try:
             for problem in () if self.prepared.mode.shared else await resources.shared.close():
                 bus.log("warn", None, problem)
-            await resources.processes.close(sweep=end.status is RunStatus.ABORTED)
+            await resources.processes.close()
             if pruning:
                 await asyncio.wait([pruning])
             try:

@@ -10,8 +10,9 @@ from ...plugins.shared import SharedResources
 from ...process import ProcessGroup
 from ...spec.models import Kind
 from ...store.cache_format_1 import cache_folder
-from ...store.folders import RunFolder
+from ...store.folders import RunFolder, process_owner
 from ..journal.entries import Left
+from ..kinds.abandoned import AbandonedCalls
 from ..kinds.ask import run_ask
 from ..kinds.command import run_command
 from ..kinds.context import TaskContext
@@ -44,7 +45,7 @@ class Services:
         self.resources = RunResources(
             run_id=bus.state.run_id,
             folder=folder,
-            processes=ProcessGroup(),
+            processes=ProcessGroup(process_owner(folder.path)),
             shared=mode.shared or SharedResources(),
             mask=prepared.mask,
             environment=prepared.environment,
@@ -69,14 +70,24 @@ class Services:
         self.unchecked: list[TaskReuse] = []
         """What cancelled work has left open. Both are settled when the run ends."""
         workdirs = prepared.plan.function_workdirs()
+        earlier_folders = [folder.path.with_name(each) for each in resume_plan.earlier_runs]
+        functions = FunctionCaller(
+            contested_modules(workdirs) if len(workdirs) > 1 else (),
+            AbandonedCalls(earlier_folders),
+            shares_loop=prepared.loop is not None,
+        )
+        self.orphan_tags = tuple(map(process_owner, earlier_folders)) if resume_plan.was_interrupted else ()
+        """Of the processes that a killed run may have left."""
         self.kinds: dict[Kind, Callable[[TaskContext], Awaitable[None]]] = {
             "command": run_command,
             "prompt": run_prompt,
-            "python": FunctionCaller(contested_modules(workdirs) if len(workdirs) > 1 else ()).run_task,
+            "python": functions.run_task,
             "ask": run_ask,
             "uses": run_uses,
             "notify": notifier.run_task,
         }
+        self.is_forced = False
+        """The run is being stopped, and no more hooks run."""
         self.is_abandoned = False
         """The run is being suspended, or has failed outside any task. Nothing more is decided until a resume."""
 

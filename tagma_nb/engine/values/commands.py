@@ -1,5 +1,6 @@
 """Turning a command and its values into a program's arguments and environment."""
 
+import itertools
 import re
 import shlex
 import sys
@@ -9,7 +10,9 @@ from ...plugins import TaskError
 from ...process import GET_A_SHELL, posix_shell, shell_argv
 from ...spec.fields import CommandForms
 from ...spec.shell import Placeholder, split_script
+from ...spec.shell_guards import may_run_as_code
 from ...spec.text import PLACEHOLDER, unescape
+from ...store.streams import as_bytes
 
 _LARGEST_VALUE = 128 * 1024 - 64  # Linux takes no longer argument or variable.
 _ECHO = "import sys; print(*sys.argv[1:])"
@@ -35,14 +38,17 @@ def to_argv(
         if placeholder.path not in variable_of:
             variable_of[placeholder.path] = f"TAGMA_VALUE_{len(variable_of) + 1}"
             variables[variable_of[placeholder.path]] = _checked(placeholder.path, text_of(placeholder.path))
-        # Some shells run what they find in a variable that is used in arithmetic.
-        if placeholder.quoting == "arithmetic" and not re.fullmatch(
-            r"\s*[-+]?[0-9]+\s*", variables[variable_of[placeholder.path]]
-        ):
-            raise TaskError(f"`{placeholder.path}` stands in `$((...))`, so it must be a whole number")
+        if placeholder.guard and not placeholder.guard.allowed.fullmatch(variables[variable_of[placeholder.path]]):
+            raise TaskError(f"`{placeholder.path}` {placeholder.guard.why}")
         return placeholder.reference(variable_of[placeholder.path])
 
     script = "".join(piece if isinstance(piece, str) else reference(piece) for piece in split_script(command.shell))
+    for path, joined in zip(variable_of, itertools.accumulate(variables.values()), strict=True):
+        if may_run_as_code(script, variables[variable_of[path]]) or may_run_as_code(script, joined):
+            raise TaskError(
+                f"the value of `{path}` has a command after `NAME[` or `(`, which the arithmetic, subscripts or "
+                "declarations in this script could run. Pass it in a file, or to a command without those"
+            )
     return shell_argv(script, env), variables
 
 
@@ -85,7 +91,7 @@ def to_display(command: CommandForms, text_of: Callable[[str], str]) -> str:
 
 
 def _checked(name: str, text: str) -> str:
-    size = len(text.encode(errors="replace"))
+    size = len(as_bytes(text))
     if size > _LARGEST_VALUE:
         raise TaskError(
             f"the value of `{name}` is too big for a command: {size:,} bytes, where the limit is {_LARGEST_VALUE:,}. "

@@ -214,14 +214,35 @@ def filled_text(task: Task, text_of: Callable[[str], str]) -> str:
     return template.fill(text_of) if template else task.text
 
 
-class _Tasks(Mapping[str, TaskState]):
+class _WholeTask:
+    """A task as another reads it. A `TaskState` is for showing, so its texts are cut and masked."""
+
+    def __init__(self, state: TaskState) -> None:
+        self._state = state
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        result = self._state.result
+        if result and name in ("stdout", "stderr", "normalized_output"):
+            return result_field(result, name)
+        found = getattr(self._state, name)
+        if name == "tasks":
+            return {step: _WholeTask(each) for step, each in found.items()}
+        return list(map(_WholeTask, found)) if name in ("items", "history") else found
+
+    def __repr__(self) -> str:
+        return repr(self._state)
+
+
+class _Tasks(Mapping[str, _WholeTask]):
     """`tasks.build`, `tasks.unit_test` or `tasks["ci.unit-test"]`."""
 
     def __init__(self, spec: Spec, track: str, state_of: Callable[[int], TaskState]) -> None:
         self._spec, self._track, self._state_of = spec, track, state_of
 
-    def __getitem__(self, ref: str) -> TaskState:
-        return self._state_of(self._spec.find(self._full_id(ref) or ref, self._track).index)
+    def __getitem__(self, ref: str) -> _WholeTask:
+        return _WholeTask(self._state_of(self._spec.find(self._full_id(ref) or ref, self._track).index))
 
     def __getattribute__(self, name: str) -> Any:
         """A task may be called `values` or `get`, so tasks come before methods."""

@@ -34,7 +34,7 @@ async def local_cluster() -> AsyncIterator[distributed.Client]:
         cluster, client = await asyncio.shield(starting)
         processes, log = ProcessGroup(), folder / "workers.log"
         processes.grace = 0.5
-        stack.push_async_callback(processes.close, sweep=True)
+        stack.push_async_callback(processes.close)
         env = child_environment() | {"PYTHONPATH": os.pathsep.join(sys.path)}
         (folder / "security").write_bytes(pickle.dumps(cluster.security))
         argv = [sys.executable, "-m", f"{__package__}.workers", cluster.scheduler_address, str(folder)]

@@ -143,7 +143,7 @@ def poll(
 async def forget(name: str, dask_worker: Any) -> None:
     if session := _sessions.pop((dask_worker.address, name), None):
         session.cancelled |= session.tasks.keys()
-        await session.processes.close(sweep=False)
+        await session.processes.close()
         session.cleanup.close()
         session.folder.cleanup()
         for variable in session.variables:

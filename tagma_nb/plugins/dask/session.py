@@ -56,7 +56,7 @@ class _SubmittedTask:
         self.future: distributed.Future[Any] | None = None
         self.worker: str | None = None
         self.offsets = [0, 0]
-        self.decoders = [codecs.getincrementaldecoder("utf-8")("replace") for _ in remote.STREAMS]
+        self.decoders = [codecs.getincrementaldecoder("utf-8")("surrogateescape") for _ in remote.STREAMS]
         self.started: asyncio.Future[None] = loop.create_future()
         self.ended: asyncio.Future[remote.TaskReport] = loop.create_future()
 

@@ -17,6 +17,7 @@ export class Header {
   #next;
   #runTheRest;
   #cancel;
+  #force;
   #isLive = false;
   #isStepping = false;
   #elapsed = 0;
@@ -33,6 +34,11 @@ export class Header {
     this.#next = button("Next", () => send({ do: "step", task: null }), { className: "tg-next", hidden: true });
     this.#runTheRest = button("Run the rest", () => send({ do: "stop_stepping" }), { hidden: true });
     this.#cancel = button("Cancel", () => send({ do: "cancel" }));
+    this.#force = button("Force stop", () => send({ do: "force_stop" }), {
+      className: "tg-no",
+      title: "Stop the clean-up hooks too",
+      hidden: true,
+    });
     const labels = [element("b", { className: "tg-title" }, name), this.#status, this.#summary, this.#clock];
     const bar = element(
       "div",
@@ -41,6 +47,7 @@ export class Header {
       spacer(),
       this.#next,
       this.#runTheRest,
+      this.#force,
       this.#cancel,
     );
     this.elements = [bar, this.#progress, this.#cause, this.#notes];
@@ -56,7 +63,10 @@ export class Header {
     this.#cause.hidden = !head.cause;
     setHtml(this.#notes, head.notes);
     this.#notes.hidden = !head.notes;
+    // Cancel keeps its place, so that the second click of a double click cannot land on Force stop.
     this.#cancel.hidden = !head.is_live;
+    this.#cancel.disabled = head.look === "stopping";
+    this.#force.hidden = head.look !== "stopping";
     this.#isStepping ||= head.ready.length > 0;
     this.#next.hidden = this.#runTheRest.hidden = !(this.#isStepping && head.is_live);
     this.#next.setAttribute("aria-disabled", String(head.ready.length === 0));

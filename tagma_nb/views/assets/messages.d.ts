@@ -16,6 +16,7 @@ export type Look =
   | "blocked"
   | "skipped"
   | "cancelled"
+  | "stopping"
   | "suspended"
   | "interrupted"
   | "aborted";
@@ -194,6 +195,7 @@ export type RunRequest =
   | { do: "step"; task: null }
   | { do: "stop_stepping" }
   | { do: "cancel" }
+  | { do: "force_stop" }
   | { do: "seek"; to: number }
   | Decision;
 
