@@ -16,8 +16,9 @@ from ..engine.model.step_id import StepId
 from ..engine.reuse.definitions import stored_spec
 from ..spec.paths import existing_folder
 from ..spec.problems import TagmaError, listing
+from ..store.detection import marked_as_secret
 from ..store.journal import GateRow, Journal
-from ..store.masking import Masker, marked_as_secret
+from ..store.masking import Masker
 from .hints import command_line
 
 
@@ -115,8 +116,9 @@ def _decide(
 ) -> bool:
     answer = request.check(value) if outcome == "approved" else None
     mask = _secrets_of(journal, gate.run_id) if comment or answer else Masker()
-    if mask.data(answer) != Masker().data(answer):
-        raise AnswerError("this answer holds a secret, and would be stored. Give it to the run itself: `--answer`.")
+    is_hidden = answer is not None and (request.secret or any(each.secret for each in request.form))
+    if is_hidden or mask.data(answer) != Masker().data(answer):
+        raise AnswerError("this answer holds a secret, and would be stored. Resume the run, and answer it there.")
     return journal.decide(
         gate, encode(Decision(request.id, outcome, local_user(), mask(comment or "") or None, answer))
     )

@@ -90,6 +90,7 @@ def _prepare(
     # An edit may have left one of the earlier inputs unread.
     mode = mode._replace(cell=mode.cell or header.cell, extra_inputs=earlier_inputs)
     prepared = prepare_run(spec, earlier_inputs | dict(changed_inputs), own, mode)
+    prepared.mask.add(earlier.mask.secrets if earlier else ())
     file = prepared.file or (request.workdir / header.file if header.file and not pipeline else None)
     return replace(prepared, namespace=namespace, file=file)
 

@@ -3,7 +3,7 @@
 import getpass
 import json
 import uuid
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -35,6 +35,7 @@ class FormField(Struct, frozen=True, omit_defaults=True):
     description: str | None = None
     required: bool = True
     default: Any = None
+    secret: bool = False
 
     def parse(self, typed: str) -> Any:
         """The value of what somebody typed. Nothing typed means the default."""
@@ -48,7 +49,7 @@ class FormField(Struct, frozen=True, omit_defaults=True):
                 return self.check(json.loads(typed))
             except json.JSONDecodeError as error:
                 raise AnswerError(f"`{self.name}` must be JSON: {error.msg}.") from None
-        return self.check(typed.strip())
+        return self.check(typed if self.secret else typed.strip())
 
     def check(self, value: Any) -> Any:
         if value is None:
@@ -58,7 +59,7 @@ class FormField(Struct, frozen=True, omit_defaults=True):
         try:
             return Binding.model_construct(type=self.type, enum=self.enum, json_schema=self.schema).coerce(value)
         except ValueError as error:
-            raise AnswerError(f"`{self.name}` {error}.") from None
+            raise AnswerError(f"`{self.name}` {'is not valid' if self.secret else error}.") from None
 
 
 class ApprovalRequest(Struct, frozen=True, kw_only=True):
@@ -78,6 +79,8 @@ class ApprovalRequest(Struct, frozen=True, kw_only=True):
     values: dict[str, str] = {}
     """The values that it is about to use, as text."""
     form: tuple[FormField, ...] = ()
+    secret: bool = False
+    """Whether the answer in words is a secret."""
 
     @property
     def asked_by(self) -> str:
@@ -133,10 +136,19 @@ def local_user() -> str:
         return "someone"
 
 
-def form_of(task: Task) -> tuple[FormField, ...]:
+def form_of(task: Task, hidden: Container[str] = ()) -> tuple[FormField, ...]:
     """The form of an `ask` task: a field for each output that has no fixed value."""
     return tuple(
-        FormField(name, each.type, each.enum, each.json_schema, each.description, not each.has("default"), each.default)
+        FormField(
+            name,
+            each.type,
+            each.enum,
+            each.json_schema,
+            each.description,
+            not each.has("default"),
+            each.default,
+            name in hidden or "" in hidden,
+        )
         for name, each in task.outputs.items()
         if not each.has("value")
     )

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import IO, Any
 
 from ..process import wait_for_input
+from ..process.system import without_echo
 from .gateway import ApprovalGateway
 from .messages import NO, YES, AnswerError, ApprovalRequest, FormField
 
@@ -66,9 +67,10 @@ class TerminalAdapter:
     def _ask(self, request: ApprovalRequest) -> None:
         self._write(f"\n{request.asked_by}: {request.as_text()}\n")
         if request.kind == "question":
-            answer = {each.name: self._ask_field(request, each) for each in request.form} or self._read_nonblank_line(
-                request, "> "
-            )
+            answer: Any = {each.name: self._ask_field(request, each) for each in request.form}
+            if not request.form:
+                with self._hiding(request.secret):
+                    answer = self._read_nonblank_line(request, "> ")
             self._gateway.resolve(request.id, "approved", actor="cli", value=answer)
             return
         word, _, comment = self._read_nonblank_line(request, "Approve? y or n, then any comment: ").partition(" ")
@@ -90,14 +92,18 @@ class TerminalAdapter:
         prompt = f"  {field.name} ({', '.join(notes)}): ".replace(" ()", "")
         while True:
             try:
-                return field.parse(self._read_line(request, prompt))
+                with self._hiding(field.secret):
+                    return field.parse(self._read_line(request, prompt))
             except AnswerError as error:
                 self._write(f"  {error}\n")
 
+    def _hiding(self, is_secret: bool) -> contextlib.AbstractContextManager[None]:
+        return without_echo(self._input) if is_secret else contextlib.nullcontext()
+
     def _read_nonblank_line(self, request: ApprovalRequest, prompt: str) -> str:
-        while not (line := self._read_line(request, prompt)):
+        while not (line := self._read_line(request, prompt)).strip():
             pass
-        return line
+        return line if request.secret else line.strip()
 
     def _read_line(self, request: ApprovalRequest, prompt: str) -> str:
         def check_still_open() -> None:
@@ -113,7 +119,7 @@ class TerminalAdapter:
         line, self._buffered_line = self._buffered_line, None
         if not line:
             raise EOFError
-        return line.strip()
+        return line.rstrip("\r\n")
 
     def _write(self, text: str) -> None:
         # Strip control characters, so that a value cannot redraw the question that shows it.

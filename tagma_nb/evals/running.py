@@ -17,6 +17,7 @@ from ..engine.model.events import now
 from ..engine.model.status import Status
 from ..engine.plan.options import LaunchMode, RunOptions, namespace_of
 from ..engine.plan.prepared import PreparedRun, prepare_run
+from ..engine.plan.secrets import secrets_of_inputs
 from ..engine.reuse.hashing import SCALARS, hash_value
 from ..engine.values.feedback import failure_report
 from ..engine.values.remote import fetch_results
@@ -28,7 +29,7 @@ from ..spec.load import written_value
 from ..spec.problems import PipelineError
 from ..spec.resolved import NoSuchTask, Spec
 from ..store.folders import generate_run_id
-from ..store.masking import Masker, marked_as_secret
+from ..store.masking import Masker
 from ..store.plain import plain_digest
 from .cases import Case, EvalError, read_cases
 from .display import progress_bar
@@ -232,7 +233,7 @@ def _check_cases(spec: Spec, cases: Sequence[Case], options: RunOptions) -> Mask
         except ValueError as error:
             raise EvalError(f"in case {case.id}, {error}.") from None
     mask = next(iter(prepared.values())).mask
-    mask.add(secret for case in cases for secret in marked_as_secret(case.input, 16))
+    mask.add(secret for case in cases for secret in secrets_of_inputs(case.input))
     return mask
 
 

@@ -3,6 +3,7 @@
 Libraries written in C or Rust, such as Polars, open files unseen.
 """
 
+import contextlib
 import contextvars
 import functools
 import os
@@ -45,6 +46,7 @@ class Observer(Protocol):
 current: contextvars.ContextVar[Observer | None] = contextvars.ContextVar("tagma_observer", default=None)
 active: set[Observer] = set()
 """A thread that a function starts has no context, so what it reads counts for all the functions that are running."""
+_environment_watchers: list[Callable[[str, str], None]] = []
 _in_hook = threading.local()
 
 
@@ -53,6 +55,16 @@ def install() -> None:
     """An audit hook cannot be removed. While no function is running, this one returns at once."""
     sys.addaudithook(_audit)
     os.environ.__class__ = _ObservedEnviron
+
+
+@contextlib.contextmanager
+def watching_environment(watcher: Callable[[str, str], None]) -> Iterator[None]:
+    """It is told of each variable that any code sets."""
+    _environment_watchers.append(watcher)
+    try:
+        yield
+    finally:
+        _environment_watchers.remove(watcher)
 
 
 class _ObservedEnviron(os._Environ):  # type: ignore[type-arg]
@@ -69,6 +81,8 @@ class _ObservedEnviron(os._Environ):  # type: ignore[type-arg]
         return super().__iter__()
 
     def __setitem__(self, name: str, value: str) -> None:
+        for watcher in list(_environment_watchers) if isinstance(name, str) and isinstance(value, str) else ():
+            watcher(name, value)
         if active and (observer := _observer_of_user_code(or_module="dotenv.main")):
             observer.on_variable_set(name)
         super().__setitem__(name, value)

@@ -34,6 +34,7 @@ class Binding(Model):
         None, alias="schema", description="A JSON Schema that the value must fit."
     )
     description: str | None = Field(None, description="What it is; shown to models and in forms.")
+    secret: Flag = Field(False, description="Mask it and keep it off the disk. In a form it is a password field.")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

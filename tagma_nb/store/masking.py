@@ -1,49 +1,57 @@
 """Keeping secrets out of everything that is shown or stored."""
 
+import contextlib
 import json
+import mmap
+import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+import threading
+import urllib.parse
+from collections.abc import Iterable, Iterator
+from typing import Any, BinaryIO
+
+from .detection import marked_as_secret
 
 MASK = "***"
 
-_SECRET_NAME = re.compile(
-    r"(?:(?:^|_)(?:KEY|PASS|CREDENTIALS?)|APIKEY|AUTHORIZATION|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE)(?:$|_|\d)"
-)
-_METADATA_SUFFIX = re.compile(r"_(?:FILE|PATH|DIR|NAME|ID|TYPE|URL|LIMIT|COUNT)$")
-_MIN_SECRET_LENGTH = 6
+_of_live_runs: "list[Masker]" = []
+_lock = threading.RLock()
 
 
-def marked_as_secret(variables: Mapping[str, object], shortest_key: int = _MIN_SECRET_LENGTH) -> Iterator[str]:
-    """The values of variables whose names mark them as keys, tokens or passwords.
-
-    Among Python variables `key` is more often a column's name than a secret; `shortest_key` tells them apart.
-    """
-    for name, value in variables.items():
-        if isinstance(value, str) and len(value) >= _MIN_SECRET_LENGTH:
-            upper = name.upper().replace("-", "_")
-            match = _SECRET_NAME.search(upper)
-            if match and not _METADATA_SUFFIX.search(upper) and (len(value) >= shortest_key or "KEY" not in match[0]):
-                yield value
+def masker_of_process() -> "Masker":
+    """For what belongs to no run: the secrets of the environment, and of all the runs that are going."""
+    known = [secret for each in list(_of_live_runs) for secret in each.secrets]
+    return Masker([*known, *marked_as_secret(os.environ)])
 
 
 class Masker:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        self._forms: set[str] = set()
+        self.secrets: frozenset[str] = frozenset()
+        self._forms: frozenset[str] = frozenset()
         self._pattern: re.Pattern[str] | None = None
         self.longest = 0
         self.add(secrets)
 
+    def __bool__(self) -> bool:
+        return bool(self._forms)
+
+    @contextlib.contextmanager
+    def shared_with_process(self) -> Iterator[None]:
+        _of_live_runs.append(self)
+        try:
+            yield
+        finally:
+            _of_live_runs.remove(self)
+
     def add(self, secrets: Iterable[str]) -> None:
-        forms = set(self._forms)
-        for secret in secrets:
-            forms |= {secret, secret.strip(), json.dumps(secret)[1:-1], json.dumps(secret, ensure_ascii=False)[1:-1]}
-            forms |= {repr(secret)[1:-1]} | {line.strip() for line in secret.splitlines() if len(line.strip()) >= 16}
-        forms.discard("")
-        if forms != self._forms:
-            self._forms = forms
-            self._pattern = re.compile("|".join(map(re.escape, sorted(forms, key=len, reverse=True))))
-            self.longest = max(len(form.encode(errors="replace")) for form in forms)
+        """From any thread."""
+        if not (new := {each for each in secrets if each and each not in self.secrets}):
+            return
+        with _lock:
+            self.secrets |= new
+            if forms := self._forms.union(*map(_forms_of, new)):
+                self._pattern = re.compile("|".join(map(re.escape, sorted(forms, key=len, reverse=True))))
+                self._forms, self.longest = forms, max(len(form.encode(errors="replace")) for form in forms)
 
     def __call__(self, text: str) -> str:
         return self._pattern.sub(MASK, text) if self._pattern else text
@@ -65,6 +73,16 @@ class Masker:
                 return True
             carried = chunk[-4 * self.longest :]
         return False
+
+    def places_in_file(self, file: BinaryIO) -> dict[int, bytes]:
+        """Each secret in a file that is not empty, by its offset."""
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            found = {}
+            for form in sorted((each.encode(errors="surrogatepass") for each in self._forms), key=len):
+                end = 0
+                while (start := data.find(form, end)) >= 0:
+                    found[start], end = form, start + len(form)
+            return found
 
     def data(self, value: Any) -> Any:
         """Plain data with every text in it masked."""
@@ -89,3 +107,10 @@ class Masker:
                 if any(form.startswith(text[position:]) for form in self._forms):
                     return text[:position]
         return text
+
+
+def _forms_of(secret: str) -> set[str]:
+    """As it may be printed: quoted, in a URL, line by line, or without its scheme."""
+    quoted = {json.dumps(secret)[1:-1], json.dumps(secret, ensure_ascii=False)[1:-1], repr(secret)[1:-1]}
+    parts = {part.strip() for part in re.split(r"\n|^Bearer |^Basic ", secret) if len(part.strip()) >= 16}
+    return {secret, secret.strip(), urllib.parse.quote(secret, safe="", errors="replace"), *quoted, *parts} - {""}

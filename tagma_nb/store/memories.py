@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from pathlib import Path
 
 from ..spec.limits import MEMORY_ID
@@ -10,6 +10,7 @@ from ..spec.paths import existing_folder
 from ..spec.problems import TagmaError
 from .database import Database
 from .folders import store_folder
+from .masking import Masker, masker_of_process
 
 MAX_CARDS = 200
 MAX_TEXT_LENGTH = 64_000
@@ -32,6 +33,7 @@ class _Pages(Database):
 
     def __init__(self, workdir: Path) -> None:
         super().__init__(store_folder(workdir) / "memories.sqlite")
+        self.execute("PRAGMA secure_delete = ON")
 
     def read(self, memory: str, key: str) -> tuple[str | None, str | None]:
         """A page's text, and the version before it."""
@@ -155,6 +157,16 @@ class Memory(MutableMapping[str, str]):
         self._seen[key] = text
 
 
+def scrub_memories(workdir: Path, memories: Iterable[str], mask: Masker) -> None:
+    """An agent writes from a process of its own, which does not know the run's secrets."""
+    with _Pages(workdir) as pages, pages.transaction():
+        for memory in memories:
+            for row in pages.execute("SELECT key, text, previous FROM pages WHERE memory = ?", memory):
+                if (masked := mask.data(row)) != list(row):
+                    pages.execute("DELETE FROM pages WHERE memory = ? AND key = ?", memory, row[0])
+                    pages.execute("INSERT OR REPLACE INTO pages VALUES (?, ?, ?, ?)", memory, *masked)
+
+
 def _describe_page(key: str | None) -> str:
     return f"the card `{key}`" if key else "the cover"
 
@@ -162,6 +174,8 @@ def _describe_page(key: str | None) -> str:
 def _checked_key(key: object) -> str:
     if not (isinstance(key, str) and key.strip() and len(key) <= MAX_KEY_LENGTH and key.isprintable()):
         raise MemoryRefused(f"a card's key is one line of text, of up to {MAX_KEY_LENGTH} characters.")
+    if masker_of_process().finds(key):
+        raise MemoryRefused("a card's key cannot hold a secret.")
     return key
 
 
@@ -170,4 +184,4 @@ def _checked_text(text: object) -> str:
         raise MemoryRefused(f"a memory holds text, not a {type(text).__name__}. Use `str` or `json.dumps`.")
     if len(text) > MAX_TEXT_LENGTH:
         raise MemoryRefused(f"this text has {len(text):,} characters, and the limit is {MAX_TEXT_LENGTH:,}. Split it.")
-    return text.encode(errors="replace").decode()
+    return masker_of_process()(text.encode(errors="replace").decode())

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+from collections.abc import Mapping
 from typing import BinaryIO
 
 from ..spec.problems import TagmaError
@@ -10,6 +11,7 @@ from .masking import Masker
 
 MAX_INLINE_BYTES = 16 * 1024
 """A finished stream up to this size stays in memory, so it outlives its file."""
+_NOTHING: Mapping[int, bytes] = {}
 _OTHER_SURROGATES = re.compile("[\ud800-\udc7f\udd00-\udfff]")
 
 
@@ -18,7 +20,7 @@ class OutputGone(TagmaError):
 
 
 class Stream:
-    __slots__ = ("_file", "_size", "_text", "path", "prune_guard")
+    __slots__ = ("_file", "_size", "_text", "concealed", "path", "prune_guard")
 
     def __init__(self, path: str, size: int | None = None, text: str | None = None) -> None:
         self.path = path
@@ -27,6 +29,8 @@ class Stream:
         self._size = size
         self._text = text
         self._file: BinaryIO | None = None
+        self.concealed: Mapping[int, bytes] = _NOTHING
+        """The secrets that have been overwritten in its file, by offset."""
 
     @property
     def size(self) -> int:
@@ -91,9 +95,15 @@ class Stream:
         try:
             with open(self.path, "rb") as file:
                 file.seek(start)
-                return file.read(end - start).decode(errors="surrogateescape")
+                data = bytearray(file.read(end - start))
         except FileNotFoundError:
             raise OutputGone(f"this output was in {self.path}, which has been deleted.") from None
+        for offset, secret in self.concealed.items():
+            if start - len(secret) < offset < end:
+                first = max(start, offset)
+                piece = secret[first - offset : end - offset]
+                data[first - start : first - start + len(piece)] = piece
+        return data.decode(errors="surrogateescape")
 
 
 def as_bytes(text: str) -> bytes:

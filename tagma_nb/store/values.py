@@ -275,14 +275,14 @@ class SavedOutput(SavedValue):
     load_plain = load
 
     def why_gone(self, *, verify: bool = False) -> str | None:
-        if not self._is_in_log:
+        if not self._is_in_log or self.stream.concealed:
             return super().why_gone(verify=verify) if self.ref.objects else None
         with contextlib.suppress(OSError):
             is_whole = os.stat(self.stream.path).st_size >= self.size
             if is_whole and (not self.ref.is_comparable or hash_file(self.stream.path, self.size) == self.ref.hash):
                 return None
         why = f"it was not stored: {self.ref.why_not_stored}"
-        return f"{why}, and its log file is gone" if self.stream.path else why
+        return f"{why}, and its log file is gone or masked" if self.stream.path else why
 
     def released(self) -> SavedValue:
         return self

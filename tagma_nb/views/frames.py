@@ -117,6 +117,7 @@ def card(request: ApprovalRequest, error: str) -> dict[str, Any]:
         "detail": request.detail and request.detail.translate(_CONTROL_PICTURES),
         "values": {name: text.translate(_CONTROL_PICTURES) for name, text in request.values.items()},
         "form": msgspec.to_builtins(request.form, enc_hook=str),
+        "secret": request.secret,
         "error": message_html(error),
     }
 

@@ -193,13 +193,15 @@ def test_a_pipelines_own_endpoint_is_not_given_the_users_key_and_can_judge(agent
 
 
 @programs
-def test_an_agent_reads_and_writes_a_memory(agent, server, driver, tmp_path):
+def test_an_agent_reads_and_writes_a_memory(agent, server, driver, tmp_path, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "made-up-0123456789")
     notes = Memory("notes", tmp_path)
     notes.cover = "The walrus is called Wally"
-    calls = [("read_cover", {}), ("add_card", {"key": "diet", "text": "Clams"})]
+    calls = [("read_cover", {}), ("add_card", {"key": "diet", "text": "Clams made-up-0123456789"})]
     server.script = [
         *(agents.mcp_call(driver, "tagma_memory", tool, {"memory": "notes", **more}) for tool, more in calls),
         Say("Done"),
     ]
     run = agent(memories="notes").wait()
-    assert (run.success, dict(notes), "called Wally" in server.heard()) == (True, {"diet": "Clams"}, True), run
+    assert (run.success, dict(notes), "called Wally" in server.heard()) == (True, {"diet": "Clams ***"}, True), run
+    assert not any(b"made-up-0123" in file.read_bytes() for file in tmp_path.glob(".tagma/memories*"))

@@ -5,6 +5,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.waiting import until
+
 DIAMOND = """%%tagma r {}
 tasks:
   - {{id: top, command: echo}}
@@ -182,3 +184,33 @@ def test_serving_and_an_evals_grid(lab):
         expect(notebook.output(2).locator("progress")).to_have_attribute("value", "1")
         notebook.output(2).locator("summary").click()
         expect(notebook.output(2).get_by_text("it gave 'no', not 'yes'")).to_be_visible()
+
+
+def test_a_double_click_on_cancel_leaves_the_clean_up_to_force_stop(lab):
+    cell = (
+        "%%tagma r\nhooks: {pipeline_error: touch begun; sleep 20; touch ended}\ntasks: [{id: a, command: sleep 600}]"
+    )
+    with lab.notebook(cell) as notebook:
+        notebook.run_all()
+        expect(notebook.node("a")).to_contain_text("running")
+        notebook.button("Cancel").dblclick(delay=150)
+        until((notebook.folder / "begun").exists)
+        expect(notebook.page.locator(".tg-head .tg-badge")).to_contain_text("stopping")
+        expect(notebook.button("Cancel")).to_be_disabled()
+        notebook.button("Force stop").click()
+        expect(notebook.output(1)).to_contain_text("aborted")
+        assert not (notebook.folder / "ended").exists()
+
+
+def test_a_password_is_typed_unseen_and_is_not_saved(lab):
+    cell = """%%tagma r
+tasks:
+  - {id: login, ask: Who are you?, outputs: {user: {}, pin: {secret: true}}}
+  - {id: use, command: "echo {{inputs.user}} {{inputs.pin}}", depends_on: login}"""
+    with lab.notebook(cell) as notebook:
+        notebook.run_all()
+        notebook.page.get_by_label("user", exact=True).fill("ada")
+        notebook.page.locator(".tg-card input[type=password]").fill("hunter22")
+        notebook.button("Submit").click()
+        expect(notebook.output(1)).to_contain_text("ada ***")
+        assert "hunter22" not in str(notebook.save())

@@ -3,13 +3,10 @@
 import email
 import email.policy
 import html
-import json
 import re
 import socket
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import apprise
 import pytest
@@ -19,32 +16,6 @@ from tagma_nb import evaluate, resume
 from tests.support.waiting import free_port, until
 
 TELL = "connections: {team: TEAM_URL}\ntasks: [{id: tell, notify: 'Done: {{inputs.what}}', to: team%s}]"
-
-
-@pytest.fixture
-def hook(monkeypatch):
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = self.rfile.read(int(self.headers["Content-Length"]))
-            fields = json.loads(body)
-            server.got.append(fields.get("message") or fields.get("content") or fields["text"])
-            server.may_answer.wait(60)
-            if status := server.statuses.pop(0) if server.statuses else 200:
-                self.send_response(status)
-                self.end_headers()
-                self.wfile.write(b'{"ok": true}')
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.got, server.statuses, server.may_answer = [], [], threading.Event()
-        server.may_answer.set()
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-        monkeypatch.setenv("TEAM_URL", f"json://127.0.0.1:{server.server_port}/hidden-token")
-        yield server
-        server.may_answer.set()
-        server.shutdown()
 
 
 def test_mail_goes_to_the_authors_recipient_whatever_the_values_say(run, monkeypatch):

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tagma_nb.plugins import Usage, register_plugin
-from tagma_nb.store.masking import Masker, marked_as_secret
+from tagma_nb.store.detection import marked_as_secret
+from tagma_nb.store.masking import Masker
 from tagma_nb.store.streams import Stream
 from tests.support.waiting import until
 

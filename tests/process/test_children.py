@@ -51,7 +51,7 @@ def test_input_is_empty_and_python_is_our_own(run):
 
 
 def test_odd_bytes_never_fail_a_task(run):
-    assert run(one(r"printf 'caf\351 \303'; sleep 0.05; printf '\251'"))["a"].value == "caf\ufffd é"
+    assert run(one(r"printf 'caf\351 \303'; sleep 0.05; printf '\251'"))["a"].stdout == "caf\ufffd é"
 
 
 def test_a_huge_line_stays_on_disk_and_is_whole_when_asked_for(run):

@@ -56,6 +56,8 @@ class ResultRecord(Struct, omit_defaults=True, tag="kept", tag_field="type", gc=
     value_is_output: bool = False
     output_sizes: tuple[int, int] = (0, 0)
     output_has_secret: bool = False
+    output_is_unchecked: bool = False
+    """It is long and of a task that failed, so it was not searched for secrets."""
     elements: str = ""
     """The digests of the `for_each` elements that it worked on, from the outermost in."""
     items: int | None = None

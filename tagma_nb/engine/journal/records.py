@@ -34,6 +34,7 @@ def record_of(result: Result, update: TaskUpdate, mask: Masker, *, keep: bool) -
         record.output_has_secret = not keep or any(
             each.size <= MAX_INLINE_BYTES and mask.finds(each.text()) for each in streams
         )
+        record.output_is_unchecked = not result.saved_streams and any(each.size > MAX_INLINE_BYTES for each in streams)
     if result.saved_streams:
         record.streams = {
             name: each.ref for name, each in result.saved_streams.items() if each.ref.objects or each.ref.why_not_stored
@@ -134,7 +135,8 @@ class Restorer:
             elif ref is None and size <= MAX_INLINE_BYTES and not has_secret:
                 streams[name] = SavedOutput(ValueRef(hash_bytes(text.encode())), self.loader, Stream(path, size, text))
             else:
-                streams[name] = self._in_log(ref, Stream(path, size), text, has_secret=has_secret or ref is not None)
+                may_hold_secret = has_secret or ref is not None or record.output_is_unchecked or MASK in text
+                streams[name] = self._in_log(ref, Stream(path, size), text, has_secret=may_hold_secret)
             if not streams[name].why_gone():
                 setattr(result, name, streams[name].stream)
         result.saved_streams = streams
@@ -144,7 +146,7 @@ class Restorer:
             hash_bytes(tail.encode()), why_not_stored="it is long, or holds a secret", is_comparable=False
         )
         lent = self._in_memory and self._in_memory.get(ref.hash)
-        if isinstance(lent, SavedOutput) and lent.is_small:
+        if isinstance(lent, SavedOutput):
             return lent
         is_allowed = self._in_memory is not None or not has_secret
         return SavedOutput(ref, self.loader, stream if is_allowed else Stream("", stream.size), is_in_log=True)

@@ -9,8 +9,16 @@ from .host import Question
 async def run_ask(context: TaskContext) -> None:
     task, result = context.task, context.result
     message = filled_text(task, context.scope.text)
+    hidden = context.host.answers_to_hide()
     decision = await context.host.ask(
-        Question("question", message, task.config.timeout, form=form_of(task), notify=task.config.to)
+        Question(
+            "question",
+            message,
+            task.config.timeout,
+            form=form_of(task, hidden),
+            notify=task.config.to,
+            is_secret="" in hidden,
+        )
     )
     result.held = decision.value
     result.outputs = {

@@ -12,8 +12,8 @@ from ...process import StartError, capture, in_thread, shell_argv
 from ...spec.durations import format_duration
 from ...spec.fields import CommandForms
 from ...spec.paths import validate_path
+from ...store.detection import marked_as_secret
 from ...store.logger import Level
-from ...store.masking import marked_as_secret
 from ...store.streams import MAX_INLINE_BYTES, Stream
 from ..plan.plan import Plugin, model_request
 from ..values.commands import to_argv
@@ -63,7 +63,8 @@ class TaskContext:
         if not templates or self.task.kind == "python":
             return self.host.environment
         own = {name: self.host.scope.fill(template) for name, template in templates.items()}
-        self.resources.mask.add(marked_as_secret(own))
+        declared = [own[name] for name in self.task.settings.secrets if name in own]
+        self.resources.mask.add([*declared, *marked_as_secret(own)])
         return {**self.host.environment, **own}
 
     def fill(self, template: Template) -> str:

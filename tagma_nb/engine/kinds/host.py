@@ -1,6 +1,6 @@
 """What a task's context needs from the attempt that it belongs to."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 from ...approvals import Decision, FormField
@@ -27,6 +27,7 @@ class Question(NamedTuple):
     form: tuple[FormField, ...] = ()
     notify: str | None = None
     """The connection that is told when the gate opens."""
+    is_secret: bool = False
 
 
 class InnerRun(NamedTuple):
@@ -77,6 +78,9 @@ class Host(Protocol):
 
     def join(self, tasks: Mapping[str, TaskState]) -> None:
         """Make the values of these inner tasks the result's value."""
+
+    def answers_to_hide(self) -> Container[str]:
+        """The fields of its form that are secrets. The name is empty for the whole answer."""
 
     def identity(self) -> str:
         """Text that names this lap and item of the task, and is the same after a resume."""

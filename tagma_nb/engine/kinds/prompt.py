@@ -6,9 +6,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ...plugins import Prompt, TaskError, Usage
+from ...process import in_thread, wait_out
 from ...spec.bindings import Binding
 from ...spec.names import Origin
-from ...store.memories import Memory
+from ...store.memories import Memory, scrub_memories
 from ..model.events import Conversation
 from ..plan.agent_resources import MEMORY_SERVER
 from ..values.feedback import failure_report
@@ -37,7 +38,11 @@ async def run_prompt(context: TaskContext, prepared: PreparedPrompt | None = Non
     request = replace(request, prompt=result.detail)
     if earlier:
         request = replace(request, session_id=earlier.session_id, spent=earlier.spent)
-    reply = await context.on_the_clock(context.call_driver(driver, request))
+    try:
+        reply = await context.on_the_clock(context.call_driver(driver, request))
+    finally:
+        if MEMORY_SERVER in request.mcp and (mask := context.resources.mask):
+            await wait_out(in_thread(scrub_memories, context.workdir, context.task.settings.memories or (), mask))
     result.held = result.normalized_output = reply.text
     spent = request.spent + (result.usage or Usage())
     result.conversation = Conversation(driver.name, str(context.cwd), reply.session_id, spent)

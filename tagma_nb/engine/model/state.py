@@ -242,6 +242,12 @@ class TaskState:
         for part in list((self.parts or {}).values()):
             yield from part.walk()
 
+    def walk_history(self) -> "Iterator[TaskState]":
+        """Like `walk`, with the earlier laps and attempts too."""
+        yield self
+        for each in [*self.earlier, *(self.parts or {}).values()] if self.parts or self._earlier else ():
+            yield from each.walk_history()
+
 
 class Summary(dict[str, int]):
     """Counts of tasks by status, as keys or as attributes."""

@@ -17,6 +17,7 @@ from ..model.step_id import StepId
 from .options import LaunchMode, RunOptions, namespace_of
 from .plan import Plan
 from .planner import Planner
+from .secret_uses import SecretUses
 from .secrets import masker_for
 
 
@@ -36,6 +37,7 @@ class PreparedRun:
     """The inputs with their defaults and types applied, and the notebook variables that the pipeline reads."""
     environment: dict[str, str]
     mask: Masker
+    secret_uses: SecretUses
     file: Path | None
     only: list[str]
     approved: set[str]
@@ -64,6 +66,10 @@ def prepare_run(spec: Spec, inputs: Mapping[str, Any], options: RunOptions, mode
     approved = _approved(plan, options.get("approve"), problems)
     answers = _answers(plan, options.get("answers") or {}, problems)
     problems.raise_any()
+    secret_uses = SecretUses(plan)
+    mask = masker_for(plan, secret_uses, outside, environment, namespace)
+    for step, answer in answers.items():
+        mask.add(secret_uses.in_answer(*plan.find_step(step)[1:], answer))
     return PreparedRun(
         plan=plan,
         options=options,
@@ -73,7 +79,8 @@ def prepare_run(spec: Spec, inputs: Mapping[str, Any], options: RunOptions, mode
         inputs=dict(inputs),
         outside=outside,
         environment=environment,
-        mask=masker_for(plan, outside, environment, namespace),
+        mask=mask,
+        secret_uses=secret_uses,
         file=spec.source.file if spec.source else None,
         only=[task.id for task in only],
         approved=approved,

@@ -1,35 +1,48 @@
 """Finding a run's secrets before it starts."""
 
-import contextlib
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...plugins import TaskError
 from ...spec.models import Settings
-from ...spec.names import Origin, python_name
 from ...spec.resolved import Spec
-from ...store.masking import Masker, marked_as_secret
-from ..values.scope import PipelineValues, Scope
+from ...store.detection import SHORTEST_PYTHON_KEY, marked_as_secret, passwords_in, secrets_within
+from ...store.masking import Masker
 from .plan import Plan
+from .secret_uses import SecretUses, texts_of
 
-_SHORTEST_PYTHON_KEY = 16
-"""A shorter Python variable called `key` is more likely to be a column's name."""
+_NOT_THE_USERS = re.compile(r"__\w+__|_+|_i*\d*|_[iod]h|In|Out")
+"""Python's own globals, and IPython's history."""
 
 
 def masker_for(
-    plan: Plan, outside: Mapping[str, Any], environment: Mapping[str, str], namespace: Mapping[str, Any]
+    plan: Plan,
+    uses: SecretUses,
+    outside: Mapping[str, Any],
+    environment: Mapping[str, str],
+    namespace: Mapping[str, Any],
 ) -> Masker:
-    found = {*marked_as_secret(environment), *marked_as_secret(outside, _SHORTEST_PYTHON_KEY)}
-    found.update(_among_globals(namespace))
+    found = {*marked_as_secret(environment), *secrets_of_inputs(outside), *_among_globals(namespace)}
+    for use in uses.of_inputs:
+        found.update(use.secrets_in(outside.get(use.name)))
     for each in plan.with_children():
         found.update(_named_in_config(each.spec, environment))
         found.update(_in_python(each, namespace))
+        found.update(
+            password for task in each.spec.tasks if task.kind == "command" for password in passwords_in(task.text)
+        )
         for settings in {id(task.settings): task.settings for task in each.spec.tasks}.values():
-            found.update(_in_settings(settings, PipelineValues(each.spec, outside), environment))
+            found.update(_in_settings(settings, environment))
         for request in {id(task.request): task.request for task in each.tasks if task.request}.values():
             for server in request.mcp.values():
                 found.update(marked_as_secret(server.env | server.headers))
     return Masker(found)
+
+
+def secrets_of_inputs(inputs: Mapping[str, Any]) -> Iterator[str]:
+    yield from marked_as_secret(inputs, SHORTEST_PYTHON_KEY)
+    for name, value in inputs.items():
+        yield from secrets_within(name, value)
 
 
 def _named_in_config(spec: Spec, environment: Mapping[str, str]) -> Iterator[str]:
@@ -48,25 +61,19 @@ def _in_python(plan: Plan, namespace: Mapping[str, Any]) -> Iterator[str]:
     modules = (getattr(function.call, "__globals__", namespace) for function in plan.functions.values())
     for names in {id(each): each for each in modules if each is not namespace}.values():
         yield from _among_globals(names)
-    yield from marked_as_secret(plan.variables, _SHORTEST_PYTHON_KEY)
+    yield from secrets_of_inputs(plan.variables)
     for inputs in filter(None, (task.config.inputs for task in plan.spec.tasks)):
-        yield from marked_as_secret({name: each.value for name, each in inputs.items()}, _SHORTEST_PYTHON_KEY)
+        yield from secrets_of_inputs({name: each.value for name, each in inputs.items()})
+        yield from (text for each in inputs.values() if each.secret for text in texts_of([each.value, each.default]))
 
 
-def _in_settings(settings: Settings, values: PipelineValues, environment: Mapping[str, str]) -> Iterator[str]:
-    """In `env` and `secrets`, as far as they are known before any task has run."""
+def _in_settings(settings: Settings, environment: Mapping[str, str]) -> Iterator[str]:
     fixed = {name: str(value) for name, value in (settings.env or {}).items() if not value.names}
     yield from marked_as_secret(fixed)
     yield from (fixed.get(name) or environment.get(name, "") for name in settings.secrets)
-    for variable, template in (settings.env or {}).items():
-        scope = Scope(values, {name: Origin("outside", python_name(name)) for name in template.names})
-        for path in template.paths:
-            with contextlib.suppress(TaskError):  # The value is a task's, or the task will fail for it.
-                given = scope.at(path)
-                is_declared = variable in settings.secrets and isinstance(given, str)
-                yield from [given] if is_declared else marked_as_secret({variable: given})
 
 
 def _among_globals(names: Mapping[str, Any]) -> Iterator[str]:
     """Any function may read these. A tokenizer's `pad_token`, such as `<pad>` or `[PAD]`, is no secret."""
-    return (each for each in marked_as_secret(dict(names), _SHORTEST_PYTHON_KEY) if each[0] not in "<[")
+    own = {name: value for name, value in dict(names).items() if not _NOT_THE_USERS.fullmatch(name)}
+    return (each for each in secrets_of_inputs(own) if each[0] not in "<[")

@@ -1,19 +1,19 @@
 """The values that a run did not store, which it lends to its resume for as long as it is in memory."""
 
 import copy
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ...plugins import Elsewhere
 from ...store.values import Loader, SavedValue
-from ..model.state import RunState, TaskState
+from ..model.state import RunState
 from .caching import saved_values
 from .hashing import hash_value
 
 
 def unstored_values(earlier: RunState | None, loader: Loader) -> dict[str, SavedValue]:
     """By hash, those that are still as their tasks left them."""
-    results = (state.result for state in _all_states(earlier.tasks.values() if earlier else ()) if state.result)
+    tasks = earlier.tasks.values() if earlier else ()
+    results = (state.result for task in tasks for state in task.walk_history() if state.result)
     unstored = (saved for result in results for saved in saved_values(result) if saved.ref.why_not_stored)
     return {saved.ref.hash: each for saved in unstored if (each := _lent(saved, loader))}
 
@@ -35,10 +35,3 @@ def _as_defined_now(definition: Any, loader: Loader) -> Any:
     module = getattr(definition, "__module__", "")
     name = f"{'' if module in ('__main__', 'builtins') else module}:{getattr(definition, '__qualname__', '')}"
     return (isinstance(definition, type) and loader.find(name)) or definition
-
-
-def _all_states(states: Iterable[TaskState]) -> Iterator[TaskState]:
-    for state in states:
-        yield state
-        if state.parts or state.earlier:
-            yield from _all_states([*state.earlier, *(state.parts or {}).values()])

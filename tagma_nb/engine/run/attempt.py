@@ -1,7 +1,7 @@
 """One attempt of a task or of an item: which it is, and its result so far."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any, Protocol
@@ -146,6 +146,9 @@ class Attempt:
     def own_state(self) -> TaskState:
         return self.state.as_of(self.update(), self.result)
 
+    def answers_to_hide(self) -> Container[str]:
+        return self.pipeline.services.new_secrets.uses.answers_to_hide(self.pipeline.plan, self.task)
+
     def identity(self) -> str:
         return f"{self.pipeline.states[self.task.index].id} {self.passes} {self.items_hash}"
 
@@ -170,6 +173,8 @@ class Attempt:
             pipeline.group.waiting_for_person(),
         )
         decision = await pipeline.services.gates.ask(gate)
+        if question.kind == "question":
+            pipeline.services.new_secrets.in_answer(pipeline.plan, self.task, decision.value)
         await pipeline.slots.acquire_outer()
         raise_unless_approved(question, decision)
         if decision.reason:

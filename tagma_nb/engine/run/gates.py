@@ -93,6 +93,7 @@ class Gates:
             detail=_about_to_run(context) if question.kind == "approval" else None,
             values={name: shorten(mask(preview(value)), _LONGEST_SHOWN) for name, value in values.items()},
             form=question.form,
+            secret=question.is_secret,
         )
 
     def _given_in_advance(self, request: ApprovalRequest) -> Decision | None:

@@ -12,7 +12,7 @@ from ...process import StartError, explain_exit
 from ...spec.fields import CommandForms
 from ...spec.models import HooksConfig
 from ...spec.problems import TagmaError
-from ...store.masking import marked_as_secret
+from ...store.detection import marked_as_secret
 from ...store.streams import MAX_INLINE_BYTES, Stream, tail_lines
 from ..kinds.supervision import within
 from ..model.events import RunEnd, now

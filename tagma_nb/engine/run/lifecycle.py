@@ -199,6 +199,7 @@ async def _work(attempt: Attempt, reuse: StepReuse, prompt: PreparedPrompt | Non
     elif task.kind == "uses":
         await fetch_results([attempt.result] if task.outputs or task.back_edges or plan.completions else ())
         _note_reused_parts(attempt, "tasks")
+    attempt.pipeline.services.new_secrets.in_result(attempt.pipeline.plan, task, attempt.result)
     if plan.completions:
         await run_checks(context, plan.completions)
     outputs_of(task, attempt.result)

@@ -38,7 +38,7 @@ class Caller(NamedTuple):
     keeps: bool
 
 
-class Driver(Protocol):
+class PipelineDriver(Protocol):
     """What attempts need from the `Execution` above them."""
 
     async def run_inner(self, plan: Plan, values: PipelineValues, feedback: Feedback, caller: Caller) -> InnerRun: ...
@@ -48,7 +48,7 @@ class Driver(Protocol):
 
 
 class PipelineRun:
-    driver: Driver
+    driver: PipelineDriver
     """Set once it is driven."""
 
     def __init__(

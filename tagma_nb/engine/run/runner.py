@@ -124,7 +124,7 @@ class Runner:
             pruning = self._prune_old_runs()
             if orphans := self.services.orphan_tags:  # The guardian may not have finished with them.
                 await in_thread(end_tree, (), orphans, _HURRIED_GRACE)
-            with self._ready_for_functions():
+            with self.prepared.mask.shared_with_process(), self._ready_for_functions():
                 self.bus.log_header()
                 end = await Execution(self.root, self.services.resume_plan.memo).run()
         except Exception as error:
@@ -146,6 +146,7 @@ class Runner:
             observing.install()
             function_call.install()
             stack.enter_context(capture.capturing())
+            stack.enter_context(observing.watching_environment(self.services.new_secrets.in_variable))
             for workdir in reversed(workdirs):
                 stack.enter_context(importable(workdir))
         return stack

@@ -1,7 +1,7 @@
 """The parts of a run that all its pipelines use."""
 
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,9 @@ from ...plugins.shared import SharedResources
 from ...process import ProcessGroup
 from ...spec.models import Kind
 from ...store.cache_format_1 import cache_folder
-from ...store.folders import RunFolder, process_owner
+from ...store.folders import RunFolder, cannot_write, process_owner
+from ...store.scrubbing import scrub_folder
+from ...store.streams import MAX_INLINE_BYTES, Stream
 from ..journal.entries import Left
 from ..kinds.abandoned import AbandonedCalls
 from ..kinds.ask import run_ask
@@ -21,6 +23,7 @@ from ..kinds.prompt import run_prompt
 from ..kinds.python import FunctionCaller
 from ..kinds.resources import RunResources
 from ..kinds.uses import run_uses
+from ..model.state import TaskState
 from ..plan.prepared import PreparedRun
 from ..reuse.accesses import Accesses
 from ..reuse.baseline import Baseline
@@ -30,6 +33,7 @@ from ..reuse.task_reuse import TaskReuse
 from .event_bus import EventBus
 from .gates import Gates
 from .items import ItemLister
+from .new_secrets import NewSecrets
 
 if TYPE_CHECKING:
     from ..reuse.format_1.cache import Format1Cache
@@ -53,6 +57,8 @@ class Services:
         )
         notifier = Notifier(resume_plan.sends, bus.commit, is_muted=mode.is_trial)
         self.gates = Gates(prepared, bus, notifier)
+        self._first_secrets = prepared.mask.secrets
+        self.new_secrets = NewSecrets(prepared)
         self.item_lister = ItemLister(baseline.saver)
         tasks = [task for plan in prepared.plan.with_children() for task in plan.spec.tasks]
         uses_cache = (
@@ -76,7 +82,8 @@ class Services:
             AbandonedCalls(earlier_folders),
             shares_loop=prepared.loop is not None,
         )
-        self.orphan_tags = tuple(map(process_owner, earlier_folders)) if resume_plan.was_interrupted else ()
+        self._killed_folders = earlier_folders[-1:] if resume_plan.was_interrupted else []
+        self.orphan_tags = tuple(map(process_owner, self._killed_folders))
         """Of the processes that a killed run may have left."""
         self.kinds: dict[Kind, Callable[[TaskContext], Awaitable[None]]] = {
             "command": run_command,
@@ -104,6 +111,27 @@ class Services:
             return Left(self.baseline.resources.left_by_this_run())
         finally:
             self.baseline.objects.close()
+            self._scrub_logs()
+
+    def _scrub_logs(self) -> None:
+        if mask := self.resources.mask:
+            streams = _long_streams(self.bus.state.tasks.values())
+            try:
+                for folder in {self.resources.folder.path, *self._killed_folders}:
+                    scrub_folder(folder, mask, streams, skips_stored=mask.secrets == self._first_secrets)
+            except OSError as error:
+                raise cannot_write(error.filename or folder, error) from None
+
+
+def _long_streams(tasks: Iterable[TaskState]) -> list[Stream]:
+    """Those whose text is only in their files."""
+    results = [each.result for task in tasks for each in task.walk_history() if each.result]
+    streams = (
+        stream
+        for result in results
+        for stream in (result.stdout, result.stderr, *(each.stream for each in result.saved_streams.values()))
+    )
+    return [stream for stream in streams if stream and stream.size > MAX_INLINE_BYTES]
 
 
 def _format_1_cache(workdir: Path) -> "Format1Cache | None":

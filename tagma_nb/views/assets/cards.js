@@ -41,10 +41,10 @@ class GateCard {
    * @param {Card} gate
    * @param {(decision: Decision) => void} send
    */
-  constructor({ id, run_id, origin, task, kind, message, detail, values, form }, send) {
+  constructor({ id, run_id, origin, task, kind, message, detail, values, form, secret }, send) {
     const isQuestion = kind === "question";
     const fields = form.map((field) => ({ ...field, input: inputFor(field) }));
-    const freeText = isQuestion && !form.length && element("textarea", { rows: 2 });
+    const freeText = isQuestion && !form.length && (secret ? passwordInput() : element("textarea", { rows: 2 }));
     const comment = element("input", {
       className: "tg-comment",
       placeholder: "Comment (optional)",
@@ -110,8 +110,13 @@ class GateCard {
   }
 }
 
+function passwordInput() {
+  return element("input", { type: "password", autocomplete: "off" });
+}
+
 /** @param {FormField} field */
-function inputFor({ type, enum: allowed, schema, default: initial }) {
+function inputFor({ type, enum: allowed, schema, default: initial, secret }) {
+  if (secret) return passwordInput();
   const choices = allowed ?? (type === "boolean" ? ["yes", "no"] : null);
   if (choices) {
     const select = element("select", {}, ...["", ...choices].map((choice) => new Option(choice || "Choose…", choice)));

@@ -122,6 +122,8 @@ export interface Card {
   detail: string | null;
   values: Record<string, string>;
   form: FormField[];
+  /** Whether the answer in words is a secret. */
+  secret: boolean;
   /** Why the last answer was invalid, or empty. */
   error: Html;
   /** Only in the inbox, which mixes runs. */
@@ -138,6 +140,7 @@ export interface FormField {
   description?: string;
   required?: boolean;
   default?: unknown;
+  secret?: boolean;
 }
 
 /** The selected task, or the selected item or inner task of it. */

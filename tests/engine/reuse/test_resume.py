@@ -270,15 +270,13 @@ def test_a_secret_is_never_stored_and_is_worked_out_again(desk, monkeypatch):
         "import os\ndef a(): note('a'); return {'k': [os.environ['MY_TOKEN']]}\ndef c(a, b, api_key): note('c'); return len(a['k'][0] + b + api_key)"
     )
     desk.broken = {"c"}
-    text = "tasks: [{id: a, python: a, cache: true}, {id: b, command: echo $MY_TOKEN, cache: true}, {id: c, python: c, depends_on: [a, b]}]"
+    text = "tasks: [{id: a, python: a, cache: true}, {id: b, command: echo fifteen-letters, cache: true}, {id: c, python: c, depends_on: [a, b]}]"
     first = desk.run(text, inputs={"api_key": "k" * 20})
     desk.broken = set()
     with pytest.raises(PipelineError, match="`api_key` was not stored"):
         desk.resume(first)
     assert (desk.resume(first, inputs={"api_key": "k" * 20})["c"].value, desk.calls) == (50, {"a": 1, "c": 1})
-    stored = b"".join(
-        path.read_bytes() for path in (desk.folder / ".tagma").rglob("*") if path.is_file() and "logs" not in path.parts
-    )
+    stored = b"".join(path.read_bytes() for path in (desk.folder / ".tagma").rglob("*") if path.is_file())
     forms = [secret.encode(), *(base64.b64encode(b"x" * shift + secret.encode())[4:-4] for shift in range(3))]
     assert not any(form in stored for form in forms)
 

@@ -17,7 +17,8 @@ from typing import Any
 
 from ....plugins.reloading import nested_code
 from ....process.tracebacks import is_installed
-from ....store.masking import Masker, marked_as_secret
+from ....store.detection import marked_as_secret
+from ....store.masking import Masker
 from ....store.plain import freeze
 from .glances import table_contents
 
