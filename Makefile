@@ -3,13 +3,18 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 JS_BIN := .tools/js/node_modules/.bin
 
-.PHONY: demo test lint lint-js format-js bench
+HOSTS := $(foreach host,binder colab databricks lowest,.tools/hosts/$(host)/.installed)
+
+.PHONY: demo test test-windows lint lint-js format-js bench
 
 demo: $(VENV)/.lab ## Open JupyterLab on the first lesson
 	$(BIN)/jupyter lab $(if $(filter 0,$(shell id -u)),--allow-root) $(wildcard notebooks/01-*.ipynb)
 
-test: $(VENV)/.dev .tools/ipykernel-6.29 $(if $(shell command -v npm),.tools/agents/.installed)
+test: $(VENV)/.dev $(HOSTS) $(if $(shell command -v npm),.tools/agents/.installed)
 	$(BIN)/pytest -n 3 $(ARGS)
+
+test-windows: $(VENV)/.dev ## Needs Debian's wine and binutils-mingw-w64, and micromamba
+	UV=$(BIN)/uv tests/hosts/wine.sh $(ARGS)
 
 lint: $(VENV)/.dev lint-js
 	$(BIN)/ruff check .
@@ -34,9 +39,16 @@ $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
 	@touch $@
 
-# Hosted notebooks still run this kernel, so the kernel tests run on it too.
-.tools/ipykernel-6.29: | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --no-deps --target $@ 'ipykernel==6.29.*'
+# The kernel tests also run on the packages of hosted notebooks. If we would move one of those, this fails.
+.tools/hosts/%/.installed: tests/hosts/%.txt pyproject.toml | $(VENV)/.dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) --requirement $< --editable .
+	@touch $@
+
+.tools/hosts/lowest/.installed: pyproject.toml | $(VENV)/.dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) --resolution lowest-direct --editable '.[serve]'
+	@touch $@
 
 # Without Node, the tests of the agent programs are skipped, and say so.
 .tools/agents/.installed: tests/agents/package.json

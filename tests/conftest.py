@@ -1,10 +1,15 @@
 import os
+import re
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tagma_nb import PipelineError, load_pipeline
 from tagma_nb.plugins import registry
+from tagma_nb.process import posix_shell
+
+HAS_SH = bool(posix_shell(os.environ))
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -31,7 +36,24 @@ def own_plugins(monkeypatch):
 
 @pytest.fixture
 def load(tmp_path):
-    return lambda source: load_pipeline(source, workdir=tmp_path)
+    def load(source):
+        pipeline = load_pipeline(source, workdir=tmp_path)
+        if not HAS_SH and needs_sh(pipeline.spec):
+            pytest.skip("its commands need a POSIX shell")
+        return pipeline
+
+    return load
+
+
+def needs_sh(spec):
+    lines = [task.config.command.shell for task in spec.tasks if task.config.command and task.config.command.shell]
+    has_checks = spec.config.hooks or any(task.config.completion for task in spec.tasks)
+    return has_checks or not all(re.fullmatch(r"echo( [\w{}. -]*)?|exit \d+", line) for line in lines)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("posix") and sys.platform == "win32":
+        pytest.skip("it needs a POSIX system")
 
 
 @pytest.fixture

@@ -43,7 +43,7 @@ def next_steps(spec: Spec, state: RunState, *, in_cell: bool) -> list[str]:
     if state.status in (RunStatus.RUNNING, RunStatus.SUCCESS):
         return []
     resume = command_line(spec.workdir, "resume", state.run_id)
-    if state.status is RunStatus.SUSPENDED:
+    if state.status is RunStatus.SUSPENDED and state.gates:
         requests = list(state.gates.values())[:_MOST_GATES]
         return [*(_how_to_answer(spec.workdir, request) for request in requests), f"Then {resume} carries on."]
     if state.status is not RunStatus.FAILED or not state.failures:
@@ -67,3 +67,9 @@ def _how_to_answer(workdir: Path, request: ApprovalRequest) -> str:
     in_advance = {"approval": f"`--approve {ref}`", "question": f"`--answer {ref}=...`", "lap": "a higher `max_laps`"}
     answer = command_line(workdir, *approve_arguments(request))
     return f"`{step.short}` waits for a person. Answer with {answer}, or in advance with {in_advance[request.kind]}."
+
+
+def how_to_resume(spec: Spec, state: RunState) -> str:
+    """For when the run's kernel is gone."""
+    resume = command_line(spec.workdir, "resume", state.run_id)
+    return f"Run `%load_ext tagma_nb` and the cells that define its functions. Then {resume} carries on."

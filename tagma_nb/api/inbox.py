@@ -11,7 +11,8 @@ import msgspec
 from ..approvals import AnswerError, ApprovalRequest, Decision, DecisionOutcome
 from ..approvals.messages import local_user
 from ..engine.journal.entries import encode
-from ..engine.journal.history import read_history, stored_row
+from ..engine.journal.history import history_of, read_history, stored_row
+from ..engine.model.state import RunState
 from ..engine.model.step_id import StepId
 from ..engine.reuse.definitions import stored_spec
 from ..spec.paths import existing_folder
@@ -52,7 +53,10 @@ class Inbox(list[ApprovalRequest]):
             if run.status == "running"
             else f"{command_line(self.workdir, 'resume', run.id)} carries on."
         )
-        how = "answered" if value is not None else outcome
+        how = {"aborted": "stopped", "rejected": "sent back" if request.sends_back else "rejected"}.get(
+            outcome, outcome
+        )
+        how = "answered" if value is not None else how
         return f"`{_step_of(request)}` is {how}. {what_next}"
 
     def find(self, run_id: str, ref: str) -> ApprovalRequest:
@@ -70,6 +74,10 @@ class Inbox(list[ApprovalRequest]):
             f"`{ref}` has no open gate in {run_id}: it has been decided, or has not been reached. "
             + (f"Open there: {others}." if own else "That run has none open.")
         )
+
+    def state_of(self, run_id: str) -> RunState:
+        history = history_of(self.workdir, run_id)
+        return history.state(stored_spec(history.header.definitions[0], self.workdir))
 
     def __repr__(self) -> str:
         from ..views.listings import inbox_text

@@ -156,8 +156,9 @@ class Run:
         """Approve the task's open gate. False means that it has none: each decision counts once."""
         return self._decide(ref, "approved", comment)
 
-    def reject(self, ref: str, comment: str | None = None) -> bool:
-        return self._decide(ref, "rejected", comment)
+    def reject(self, ref: str, comment: str | None = None, *, stop: bool = False) -> bool:
+        """A loop with `after: rejection` then goes back with the comment, unless `stop` is set."""
+        return self._decide(ref, "aborted" if stop else "rejected", comment)
 
     def answer(self, ref: str, value: Any, comment: str | None = None) -> bool:
         """Answer an `ask`: with text, or a mapping for a form. One that does not fit raises, and is asked for again."""

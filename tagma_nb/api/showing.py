@@ -6,12 +6,9 @@ from ..engine.journal.history import history_of
 from ..engine.model.state import RunState
 from ..engine.model.status import RunStatus
 from ..engine.run.control import RunControl
-from ..process.capture import ipython
 from ..spec.resolved import Spec
-
-
-def in_kernel() -> bool:
-    return hasattr(ipython(), "kernel")
+from .front_end import display_lasting, hides_copies, in_kernel
+from .hints import how_to_resume
 
 
 def show(spec: Spec, state: RunState, control: RunControl | None, hints: Sequence[str]) -> None:
@@ -23,11 +20,17 @@ def show(spec: Spec, state: RunState, control: RunControl | None, hints: Sequenc
     from IPython.display import display
 
     from ..views.layout import Layout
+    from ..views.page import as_stand_in
     from ..views.replay import ReplayWidget
     from ..views.widget import RunWidget
 
     if control and state.status is RunStatus.RUNNING:
-        widget: RunWidget | ReplayWidget = RunWidget(control, Layout(spec))
+        widget: RunWidget | ReplayWidget = RunWidget(control, Layout(spec), how_to_resume(spec, state))
     else:
         widget = ReplayWidget(spec, state, history_of(spec.workdir, state.run_id), Layout(spec))
-    display(widget.bundle(run_bundle(spec, state, wait_for_layout(spec), hints)), raw=True)
+    static = run_bundle(spec, state, wait_for_layout(spec), hints)
+    if isinstance(widget, ReplayWidget) and hides_copies():
+        display(widget.bundle({"text/plain": ""}), raw=True)
+        display_lasting(as_stand_in(static))
+    else:
+        display(widget.bundle(static), raw=True)

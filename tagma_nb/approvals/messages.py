@@ -37,10 +37,13 @@ class FormField(Struct, frozen=True, omit_defaults=True):
     default: Any = None
     secret: bool = False
 
-    def parse(self, typed: str) -> Any:
-        """The value of what somebody typed. Nothing typed means the default."""
+    def parse(self, typed: str, *, was_prefilled: bool = False) -> Any:
+        """The value of what somebody typed. Nothing typed means the default, unless they have deleted that."""
         word = typed.strip().lower()
-        if not word:
+        if not word and was_prefilled and self.default is not None:
+            if self.type not in (None, "string") or self.enum or not isinstance(self.default, str):
+                raise AnswerError(f"`{self.name}` needs an answer.")
+        elif not word:
             return self.check(None)
         if self.type == "boolean" and word in YES | NO:
             return word in YES
@@ -81,6 +84,12 @@ class ApprovalRequest(Struct, frozen=True, kw_only=True):
     form: tuple[FormField, ...] = ()
     secret: bool = False
     """Whether the answer in words is a secret."""
+    follows: tuple[str, ...] = ()
+    """The steps that the task directly depends on."""
+    if_rejected: str = ""
+    """What a rejection will do, as a sentence."""
+    sends_back: bool = False
+    """Whether a rejection starts another lap. The outcome `aborted` then ends the task instead."""
 
     @property
     def asked_by(self) -> str:

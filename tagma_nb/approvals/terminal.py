@@ -73,8 +73,12 @@ class TerminalAdapter:
                     answer = self._read_nonblank_line(request, "> ")
             self._gateway.resolve(request.id, "approved", actor="cli", value=answer)
             return
-        word, _, comment = self._read_nonblank_line(request, "Approve? y or n, then any comment: ").partition(" ")
+        choices = "y, n to send it back, or stop" if request.sends_back else "y or n"
+        word, _, comment = self._read_nonblank_line(request, f"Approve? {choices}, then any comment: ").partition(" ")
         word = word.lower().rstrip(",.:!")
+        if request.sends_back and word == "stop":
+            self._gateway.resolve(request.id, "aborted", actor="cli", reason=comment.strip())
+            return
         if word not in YES | NO:
             self._write(f"`{word}` is not a yes, so this counts as a no.\n")
             comment = f"{word} {comment}"

@@ -116,7 +116,7 @@ def _decide(arguments: Namespace, variables: Variables) -> str:
     gates = inbox(arguments.workdir)
     request = gates.find(find_run(gates.workdir, arguments.run).id, arguments.task)
     if arguments.command == "reject":
-        return gates.decide(request, "rejected", arguments.comment)
+        return gates.decide(request, "aborted" if arguments.stop else "rejected", arguments.comment)
     if request.kind != "question" and arguments.reply is not None:
         raise UsageError(f"`{arguments.task}` asks no question. For a comment, write `--comment TEXT`.")
     answer = None if arguments.reply is None else _answer(request.form, arguments.reply)

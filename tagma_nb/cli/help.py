@@ -2,6 +2,7 @@
 
 import inspect
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterator
 
 from pydantic import BaseModel
@@ -11,7 +12,7 @@ from ..plugins.registry import CATALOG, METHODS, get_handler
 from ..spec.models import Category, PipelineConfig, PluginRef, Settings, TaskConfig
 from ..spec.problems import did_you_mean
 from ..spec.shapes import Shape, shape_of
-from .parser import UsageError
+from .parser import UsageError, option_help
 
 _WIDTH = 100
 _INTRODUCTION = """A pipeline is a list of tasks. Each has an `id`, one thing to do, and the tasks that it waits for:
@@ -35,16 +36,70 @@ _NAMES = """`{{inputs.NAME}}`, a function's parameters and expressions all find 
 
 `{{inputs.item.text}}` takes a part of a value. `{{{{a}}}}` gives the literal text `{{a}}`."""
 
+_COMMON_WORDS = {
+    "gate gates approval approvals review": ("manual", "ask", "loop"),
+    "question form": ("ask", "outputs"),
+    "agent agents llm": ("prompt", "driver"),
+    "function functions": ("python",),
+    "shell": ("command",),
+    "map item items parallel fanout": ("for_each", "max_concurrency"),
+    "lap laps cycle previous": ("loop",),
+    "if branch condition": ("when", "route"),
+    "check checks": ("completion",),
+    "placeholder placeholders variables": ("names",),
+    "schedule": ("start_on",),
+}
+"""What people call things, and the topics that they mean."""
+
 
 def explain(topic: str | None) -> str:
     if topic is None:
         own = {key: field for key, field in TaskConfig.model_fields.items() if key not in Settings.model_fields}
-        more = "`help pipeline`, `help names`, `help plugins`, or any key or plugin, as in `help loop`"
+        more = "`help pipeline`, `help names`, `help plugins`, or any key, plugin or option, as in `help loop`"
         return f"{_INTRODUCTION}\n{_keys(TaskConfig, own)}\n\nFor more: {more}."
-    topics = dict(_topics())
-    if topic not in topics:
-        raise UsageError(f"there is no help on `{topic}`.{did_you_mean(topic, topics)} `help` alone lists the keys.")
-    return topics[topic]
+    known = topics()
+    if topic not in known:
+        raise UsageError(f"there is no help on `{topic}`.{did_you_mean(topic, known)} `help` alone lists the keys.")
+    return known[topic]
+
+
+def topics() -> dict[str, str]:
+    main = dict(_topics())
+    options = {usage.split()[0]: f"{usage}: {text}." for usage, text in option_help().items()}
+    common = {
+        word: "\n\n".join(main[each] for each in meant)
+        for words, meant in _COMMON_WORDS.items()
+        for word in words.split()
+    }
+    return {name.lstrip("-"): text for name, text in options.items()} | options | _nested_keys() | common | main
+
+
+def _nested_keys() -> dict[str, str]:
+    """Keys inside other keys, and the options of plugins. Several may have one name."""
+    owners = [(f"`{key}`", model) for key, model in dict(_inner_models()).items() if not issubclass(model, PluginRef)]
+    for category in METHODS:
+        plugins = ((name, CATALOG.options_of(category, name)) for name in CATALOG.names(category))
+        owners += [(f"`{name}`", options) for name, options in plugins if options]
+    found = defaultdict(list)
+    for owner, model in owners:
+        for name, field in model.model_fields.items():
+            key = field.alias or name
+            found[key].append(f"{key}, in {owner}: {_described(field, shape_of(model).keys[key])}")
+    return {
+        key: "\n".join(textwrap.fill(line, _WIDTH, subsequent_indent="  ") for line in lines)
+        for key, lines in found.items()
+    }
+
+
+def _inner_models() -> Iterator[tuple[str, type[BaseModel]]]:
+    for model in (PipelineConfig, TaskConfig):
+        for key, shape in shape_of(model).keys.items():
+            if key not in ("tasks", "tracks") and (inner := _model_in(shape)):
+                yield key, inner
+
+
+def _model_in(shape: Shape) -> type[BaseModel] | None:
+    return next((each.model for each in (shape, shape.items, shape.values) if each and each.model), None)
 
 
 def _topics() -> Iterator[tuple[str, str]]:
@@ -57,7 +112,7 @@ def _topics() -> Iterator[tuple[str, str]]:
     for model in (PipelineConfig, TaskConfig):
         for key, field in model.model_fields.items():
             shape = shape_of(model).keys[key]
-            inner = next((each.model for each in (shape, shape.items, shape.values) if each and each.model), None)
+            inner = _model_in(shape)
             more = _keys(inner) if inner else ""
             if inner and issubclass(inner, PluginRef):
                 more = _plugins(inner.category)

@@ -2,6 +2,7 @@
 
 import argparse
 import keyword
+import re
 from typing import IO, Any, NoReturn
 
 from ..spec.problems import TagmaError, did_you_mean
@@ -23,6 +24,10 @@ class _Parser(argparse.ArgumentParser):
         word = message.removeprefix("unrecognized arguments: ").split()[0]
         hint = did_you_mean(word, _OPTIONS) if word.startswith("-") else ""
         raise UsageError(f"{message}.{hint}\n{self.format_usage().strip()}")
+
+    def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
+        is_about_option = len(args or ()) == 2 and args[0] == "help" and args[1] in _OPTIONS
+        return super().parse_args(["help", "--", args[1]] if is_about_option else args, namespace)
 
     def print_help(self, file: "IO[str] | Any" = None) -> NoReturn:
         raise HelpRequested(self.format_help())
@@ -66,6 +71,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--lap": {"type": int, "metavar": "N", "help": "the lap from which to rerun; by default the task's last"},
     "--run": {"metavar": "RUN", "help": "the run; by default the latest that has the task"},
     "--comment": {"metavar": "TEXT", "help": "recorded with the decision"},
+    "--stop": {"action": "store_true", "help": "end the task, where a rejection would send the run back"},
     "--format": {"choices": ["dot", "mermaid", "svg"], "help": "the form of the graph; in a terminal, dot by default"},
 }
 _RUN_OPTIONS = ("--workdir", "--input", "--approve", "--answer", "--only", "--no-cache")
@@ -88,6 +94,18 @@ def cell_parser() -> argparse.ArgumentParser:
 
 def cell_options() -> tuple[str, ...]:
     return "--define", "--dry-run", *_NOTEBOOK_OPTIONS, *_RUN_OPTIONS, "--resume", "--rerun", "--lap"
+
+
+def option_help() -> dict[str, str]:
+    return {f"{name} {each.get('metavar', '')}".strip(): each["help"] for name, each in _OPTIONS.items()}
+
+
+def commands_and_options() -> dict[str, list[str]]:
+    """Of `%tagma`."""
+    [commands] = (
+        each for each in command_parser(in_notebook=True)._actions if isinstance(each, argparse._SubParsersAction)
+    )
+    return {name: re.findall(r"--[\w-]+", parser.format_usage()) for name, parser in commands.choices.items()}
 
 
 def command_parser(*, in_notebook: bool) -> argparse.ArgumentParser:
@@ -127,7 +145,7 @@ def command_parser(*, in_notebook: bool) -> argparse.ArgumentParser:
     )
     command("inbox", "list the open gates of all runs", "", "--workdir", *json_option)
     command("approve", "approve a gate, or answer a question", "RUN TASK [REPLY]", "--workdir", "--comment")
-    command("reject", "reject a gate", "RUN TASK", "--workdir", "--comment")
+    command("reject", "reject a gate", "RUN TASK", "--workdir", "--comment", "--stop")
     command(
         "eval", "run a pipeline over a data set, and grade it, as an eval file says", "FILE", "--workdir", *json_option
     )
@@ -141,5 +159,5 @@ def command_parser(*, in_notebook: bool) -> argparse.ArgumentParser:
         "--dry-run",
     )
     command("schema", "print the language's JSON Schema, for editors")
-    command("help", "explain the language: a key such as `loop`, or a plugin such as `scripted`", "[TOPIC]")
+    command("help", "explain a key such as `loop`, a plugin such as `scripted`, or an option", "[TOPIC]")
     return parser

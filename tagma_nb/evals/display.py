@@ -5,12 +5,12 @@ import sys
 from collections.abc import Callable, Iterator
 from html import escape
 
-from ..api.showing import in_kernel
+from ..api.front_end import in_kernel
 from ..spec.durations import format_duration
 from ..views.looks import usage_caption
+from ..views.page import page
 from ..views.panel import badge
 from ..views.plain import one_line
-from ..views.static import page
 from ..views.values import message_html, pre, table
 from .report import Report, Trial
 
@@ -46,7 +46,8 @@ def report_html(report: Report) -> str:
         f'<p class="tg-muted">{escape(" · ".join(_metrics(report)))}</p>'
         + "".join(f'<div class="tg-cause" data-look="gate">{message_html(line)}</div>' for line in _stopped(report))
         + table(["Case", *map(str, range(1, report.repeats + 1)), "Input"], rows, "tg-tasks tg-trials")
-        + footer
+        + footer,
+        report_text(report),
     )
 
 

@@ -13,6 +13,7 @@ from typing import Any, Literal
 from ..api.pipeline import Pipeline, load_pipeline
 from ..api.run import Run
 from ..api.session import session
+from ..engine.model.descriptions import format_cost
 from ..engine.model.events import now
 from ..engine.model.status import Status
 from ..engine.plan.options import LaunchMode, RunOptions, namespace_of
@@ -158,7 +159,7 @@ class _Evaluation:
                 await asyncio.sleep(0.01)
             case, repeat = next(planned, (None, 0))
             if case is not None and self._budget is not None and self._spent >= self._budget:
-                self._report.stopped = f"it had cost ${self._spent:.4f}, and `max_cost_usd` is {self._budget:g}"
+                self._report.stopped = f"it had cost {format_cost(self._spent)}, and `max_cost_usd` is {self._budget:g}"
             if case is None or self._report.stopped:
                 return
             self._in_flight += 1

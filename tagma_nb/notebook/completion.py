@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from ..cli.parser import cell_options
+from ..cli.help import topics
+from ..cli.parser import cell_options, commands_and_options
 from ..plugins.registry import CATALOG
 from ..spec.models import PipelineConfig, PluginRef
 from ..spec.shapes import FREE, Shape, shape_of
@@ -45,6 +46,19 @@ def complete(before: str, whole: str, variables: Mapping[str, Any]) -> tuple[str
         word = "" if word == "-" else word
         suggestions = list(_suggest(before[: len(before) - len(word)], whole, variables))
     return word, [suggestion for suggestion in dict.fromkeys(suggestions) if suggestion.text.startswith(word)]
+
+
+def complete_command(line: str) -> tuple[str, list[Suggestion]]:
+    """For a `%tagma` line up to the cursor."""
+    _, *words, word = re.split(r"\s+", line.lstrip())
+    commands = commands_and_options()
+    if not words:
+        suggestions = [Suggestion(each, "command") for each in commands]
+    elif words == ["help"]:
+        suggestions = [Suggestion(each, "keyword") for each in sorted(topics())]
+    else:
+        suggestions = [Suggestion(each, "option") for each in commands.get(words[0], ()) if word.startswith("-")]
+    return word, [each for each in suggestions if each.text.startswith(word)]
 
 
 def _suggest(before: str, whole: str, variables: Mapping[str, Any]) -> Iterator[Suggestion]:
@@ -138,8 +152,29 @@ def _ids(whole: str) -> list[str]:
     return re.findall(r"\bid: *([\w-]+)", whole)
 
 
+def _declared_names(whole: str) -> Iterator[str]:
+    """The keys directly under each `inputs` or `outputs`."""
+    for key in re.finditer(r"(?<![\w.])(?:in|out)puts:(?=\s)", whole):
+        rest, column = whole[key.end() :], key.start() - whole.rfind("\n", 0, key.start()) - 1
+        if rest.lstrip(" ").startswith("{"):
+            yield from _keys_in_braces(rest)
+        elif block := re.match(rf".*\n( {{{column + 1},}})\S.*(?:\n\1.*|\n *$)*", rest, re.MULTILINE):
+            yield from re.findall(rf"^{block[1]}([\w-]+):", block[0], re.MULTILINE)
+
+
+def _keys_in_braces(text: str) -> Iterator[str]:
+    depth = 0
+    for token in re.finditer(r"([\w-]+):|[{}]", text):
+        depth += {"{": 1, "}": -1}.get(token[0], 0)
+        if not depth:
+            return
+        if depth == 1 and token[1]:
+            yield token[1]
+
+
 def _names(whole: str, variables: Mapping[str, Any]) -> Iterator[Suggestion]:
     yield from (Suggestion(each, "task") for each in _ids(whole))
+    yield from (Suggestion(each, "property") for each in _declared_names(whole))
     yield from (Suggestion(each, "keyword") for each in _SPECIAL)
     yield from (
         Suggestion(name, "instance")

@@ -6,11 +6,13 @@ import sys
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from IPython.core.completer import CompletionContext, SimpleCompletion, SimpleMatcherResult, context_matcher
+from IPython.core import completer
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
 
 if TYPE_CHECKING:
+    from IPython.core.completer import CompletionContext, SimpleMatcherResult
+
     from .magic import MagicState
 
 _PROMPT = re.compile(r"\s*(>>>|\.\.\.|In \[)")
@@ -48,17 +50,24 @@ class TagmaMagics(Magics):
 
         await run_on_loop(self._state, line, cell)
 
-    @context_matcher(identifier="tagma", priority=100)  # type: ignore[untyped-decorator]
-    def complete(self, context: CompletionContext) -> SimpleMatcherResult:
+    def complete(self, context: "CompletionContext") -> "SimpleMatcherResult":
         lines = context.full_text.split("\n")
-        if not re.match(r"(\s*#.*\n|\s*\n)*%%tagma\s", context.full_text):
+        line = lines[context.cursor_line][: context.cursor_position]
+        is_cell = re.match(r"(\s*#.*\n|\s*\n)*%%tagma\s", context.full_text)
+        if not (is_cell or re.match(r"\s*%tagma\s", line)):
             return {"completions": []}
-        from .completion import complete
+        from .completion import complete, complete_command
 
-        before = "\n".join([*lines[: context.cursor_line], lines[context.cursor_line][: context.cursor_position]])
-        word, suggestions = complete(before, context.full_text, self.shell.user_ns if self.shell else {})
-        completions = [SimpleCompletion(suggestion.text, type=suggestion.kind) for suggestion in suggestions]
-        return {"completions": completions, "suppress": True, "matched_fragment": word, "ordered": True}
+        before, variables = "\n".join([*lines[: context.cursor_line], line]), self.shell.user_ns if self.shell else {}
+        word, suggestions = complete(before, context.full_text, variables) if is_cell else complete_command(line)
+        completions = [completer.SimpleCompletion(each.text, type=each.kind) for each in suggestions]
+        # A command's other arguments are mostly files, which IPython completes itself.
+        return {
+            "completions": completions,
+            "suppress": bool(is_cell or completions),
+            "matched_fragment": word,
+            "ordered": True,
+        }
 
     def tidy_cell(self, lines: list[str]) -> list[str]:
         """Allow comments and blank lines above `%%tagma`. Moving them below it preserves line numbers."""
@@ -82,7 +91,9 @@ def load(shell: InteractiveShell) -> None:
         return
     magics = TagmaMagics(shell)
     shell.register_magics(magics)
-    shell.Completer.custom_matchers.append(magics.complete)
+    if hasattr(completer, "context_matcher"):  # Before IPython 8.6, a completer cannot see the whole cell.
+        matcher = completer.context_matcher(identifier="tagma", priority=100)
+        shell.Completer.custom_matchers.append(matcher(lambda context: magics.complete(context)))
     shell.input_transformers_cleanup.insert(0, magics.tidy_cell)
     shell.input_transformers_post.append(magics.await_cell)
 

@@ -11,7 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from IPython.display import display
 
+from ..api.front_end import cell_id, display_lasting, in_voila
 from ..api.history import latest_like
+from ..api.kernel import KernelWaiter, on_interrupt, someone_can_click
+from ..api.output import RunOutput
 from ..api.pipeline import Pipeline, from_source
 from ..api.run import Run
 from ..api.session import session
@@ -29,8 +32,6 @@ from ..spec.problems import PipelineError, TagmaError, did_you_mean
 from ..spec.source import Source
 from ..views.plain import one_line
 from ..views.static import pipeline_bundle, wait_for_layout
-from .kernel import KernelWaiter, cell_id, on_interrupt, someone_can_click
-from .output import RunOutput
 
 if TYPE_CHECKING:
     from ..serve import Server
@@ -112,7 +113,7 @@ class _Request:
 
     def start(self, control: RunControl) -> tuple[Run, RunOutput]:
         run, can_click = self._register(control), someone_can_click(self.state.shell.kernel)
-        _waiter(self.state.shell).from_magic.add(run.control)
+        _waiter().from_magic.add(run.control)
         try:
             return run, RunOutput(run.control, is_live=can_click)
         finally:
@@ -124,7 +125,7 @@ class _Request:
 
 
 async def run_on_loop(state: MagicState, line: str, cell: str) -> None:
-    shell, request = state.shell, _read(state, line, cell)
+    request = _read(state, line, cell)
     if request is None:
         return
     for earlier in request.stop_earlier_runs():
@@ -132,7 +133,15 @@ async def run_on_loop(state: MagicState, line: str, cell: str) -> None:
     if request.arguments.background:
         request.start(request.begin(own_thread=True)())
         return
-    with _waiter(shell).tap.open():
+    if in_voila():  # It shows no buttons until every cell has ended.
+        run, output = request.start(request.begin(own_thread=True)())
+        while not output.is_final.done():
+            if run.control.gateway.pending() or run.state.ready:
+                return
+            await asyncio.sleep(0.05)
+        request.raise_if_failed(run, was_interrupted=False)
+        return
+    with _waiter().tap.open():
         finish_launch, interrupts = request.begin(own_thread=False), list[None]()
         with on_interrupt(lambda: interrupts.append(None)):
             control = await in_thread(finish_launch, linger=True)
@@ -157,13 +166,13 @@ def run_blocking(state: MagicState, line: str, cell: str | None) -> None:
         else:
             request.raise_if_failed(follow(request.prepare, sys.stdout), was_interrupted=False)
         return
-    with _waiter(shell).tap.open():
+    with _waiter().tap.open():
         run, output = request.start(request.begin(own_thread=True)())
         if request.arguments.background:
             return
         interrupts: list[None] = []
         with _aborting_on_interrupt(run, interrupts):
-            _waiter(shell).pump_until(output.is_final, None)
+            _waiter().pump_until(output.is_final, None)
     request.raise_if_failed(run, was_interrupted=bool(interrupts))
 
 
@@ -206,6 +215,8 @@ def _read_command(state: MagicState, arguments: Namespace, line: str) -> _Reques
         variables["_report"] = shown
     if isinstance(shown, str):
         print(shown)
+    elif isinstance(shown, Run | Pipeline):
+        display_lasting(shown._repr_mimebundle_())
     else:
         display(shown)
     return None
@@ -217,6 +228,8 @@ def _read_cell(state: MagicState, arguments: Namespace, cell: str) -> _Request |
     if isinstance(variables.get(name), Run) and not arguments.dry_run and (arguments.name or not arguments.define):
         # If the cell is invalid, the old run must not look current.
         state.replaced_runs[name] = variables.pop(name)
+    if isinstance(variables.get(arguments.name or "_pipeline"), Pipeline) and arguments.define:
+        del variables[arguments.name or "_pipeline"]
     pipeline = from_source(Source(cell, first_line=2), arguments.workdir, arguments.name)
     if any(task.config.python == name for task in pipeline.spec.tasks):
         raise UsageError(
@@ -251,10 +264,10 @@ def _serve(state: MagicState, arguments: Namespace, variables: dict[str, Any]) -
     """Running the cell again replaces its server."""
     from ..views.serving import ServerWidget
 
-    server, key = commands.server(arguments, variables), (arguments.workdir, arguments.file)
-    if key in state.servers:
+    key = arguments.workdir, arguments.file
+    if key in state.servers:  # First, since its Stop button is gone even if the new one is refused.
         state.servers.pop(key).stop()
-    variables["_server"] = state.servers[key] = server.start()
+    variables["_server"] = state.servers[key] = server = commands.server(arguments, variables).start()
     text = f"{server!r}\n`_server.stop()` stops it."
     display(ServerWidget(server).bundle({"text/plain": text}), raw=True)
 
@@ -266,7 +279,7 @@ def _define(pipeline: Pipeline, arguments: Namespace, variables: dict[str, Any])
     except PipelineError as error:  # A later cell, or the caller, may still supply what is missing.
         notes = [f"Before it can run, {problem}" for problem in error.problems[:10]]
     variables[arguments.name or "_pipeline"] = pipeline
-    display(pipeline_bundle(pipeline.spec, wait_for_layout(pipeline.spec), notes), raw=True)
+    display_lasting(pipeline_bundle(pipeline.spec, wait_for_layout(pipeline.spec), notes))
 
 
 def _parse(parser: ArgumentParser, line: str, variables: dict[str, Any]) -> Namespace:
@@ -286,7 +299,7 @@ def _parse(parser: ArgumentParser, line: str, variables: dict[str, Any]) -> Name
         raise UsageError("a quote on the magic's line is never closed.") from None
 
 
-def _waiter(shell: Any) -> KernelWaiter:
-    if not isinstance(session.waiter, KernelWaiter):
-        session.waiter = KernelWaiter(shell.kernel)
-    return session.waiter
+def _waiter() -> KernelWaiter:
+    waiter = session.waiter
+    assert isinstance(waiter, KernelWaiter)
+    return waiter

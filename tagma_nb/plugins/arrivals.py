@@ -52,7 +52,7 @@ async def arrival_of(path: Path) -> Arrival | None:
         if may_be_uploading(before):
             return None
         await asyncio.sleep(min(max(STEADY_SECONDS - (time.time() - before.st_mtime), 0), STEADY_SECONDS))
-        if await in_thread(_is_open_for_writing, path):
+        if await in_thread(_is_open_for_writing, path.resolve()):
             return None
         after = path.stat()
         is_steady = (before.st_size, before.st_mtime_ns) == (after.st_size, after.st_mtime_ns)

@@ -10,6 +10,7 @@ import subprocess
 import threading
 import weakref
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 from .child import ProcessGroup
@@ -26,6 +27,9 @@ _ENV_POSITION = 10
 current: "contextvars.ContextVar[FunctionCall | None]" = contextvars.ContextVar("tagma_call", default=None)
 _calls_of_threads: "weakref.WeakKeyDictionary[threading.Thread, FunctionCall]" = weakref.WeakKeyDictionary()
 """A thread that a function starts does not inherit its context."""
+_running: "set[FunctionCall]" = set()
+_SHARED_POOLS = ("concurrent.futures", "joblib", "loky")
+"""Their workers may serve other calls too."""
 
 
 class CallCancelled(BaseException):
@@ -41,7 +45,8 @@ class FunctionCall:
     def __init__(self, group: ProcessGroup) -> None:
         self._group = group
         self._lock = threading.RLock()
-        self._workers: list[psutil.Process] = []
+        self._workers: list[tuple[psutil.Process, bool]] = []
+        """Each with whether it belongs to a pool that other calls may use."""
         self._at_end: list[Callable[[], object]] = []
 
     def __enter__(self) -> None:
@@ -49,11 +54,13 @@ class FunctionCall:
             if self.is_cancelled:
                 raise CallCancelled
             self.is_running = True
+        _running.add(self)
         current.set(self)
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self.is_running = False
+        _running.discard(self)
         while self._at_end:
             self._at_end.pop()()
 
@@ -71,7 +78,8 @@ class FunctionCall:
     def end_processes(self) -> None:
         """Once it is cancelled. This blocks."""
         with self._lock:  # One may be starting.
-            workers = list(self._workers)
+            is_alone = all(each.is_cancelled for each in list(_running))
+            workers = [worker for worker, is_shared in self._workers if is_alone or not is_shared]
         end_tree((), (self._tag,), self._group.grace, workers)
 
     @contextlib.contextmanager
@@ -85,14 +93,14 @@ class FunctionCall:
                 self._guard(self._tag)
             yield self._tag
 
-    def add_worker(self, pid: int, *, is_in_pool: bool) -> None:
+    def add_worker(self, pid: int, module: str) -> None:
         """A `multiprocessing.Pool` would wait for ever for a killed worker, so only the guardian ends those."""
         import psutil
 
         with contextlib.suppress(psutil.Error):
             self._guard(identity_of(worker := psutil.Process(pid)))
-            if not is_in_pool:
-                self._workers.append(worker)
+            if module != "multiprocessing.pool":
+                self._workers.append((worker, module.startswith(_SHARED_POOLS)))
 
     def _guard(self, entry: str) -> None:
         guardian.watch(entry)
@@ -110,7 +118,9 @@ def install() -> None:
     _wrap(subprocess.Popen, "__init__", _open_process)
     _wrap(multiprocessing.process.BaseProcess, "start", _start_worker)
     _wrap(threading.Thread, "start", _start_thread)
+    _wrap(ThreadPoolExecutor, "submit", _submit)
     if not WINDOWS:
+        os.register_at_fork(after_in_child=_forget_calls)
         _wrap(os, "system", _run_line)
 
 
@@ -141,11 +151,33 @@ def _run_line(call: FunctionCall, original: Any, /, command: Any) -> Any:
 
 def _start_worker(call: FunctionCall, original: Any, worker: Any) -> None:
     with call.starting_process():
+        module = _module_of_work(worker)
         original(worker)
-        call.add_worker(worker.pid, is_in_pool="PoolWorker" in worker.name)
+        call.add_worker(worker.pid, module)
 
 
 def _start_thread(call: FunctionCall, original: Any, thread: threading.Thread) -> None:
-    if not thread.name.startswith("tagma"):
+    if not (thread.name.startswith("tagma") or _module_of_work(thread).startswith(_SHARED_POOLS)):
         _calls_of_threads[thread] = call
     original(thread)
+
+
+def _submit(call: FunctionCall, original: Any, pool: Any, work: Any, /, *arguments: Any, **options: Any) -> Any:
+    def within_call() -> Any:
+        token = current.set(call)
+        try:
+            return work(*arguments, **options)
+        finally:
+            current.reset(token)
+
+    return original(pool, within_call)
+
+
+def _module_of_work(worker: object) -> str:
+    return str(getattr(getattr(worker, "_target", None), "__module__", ""))
+
+
+def _forget_calls() -> None:
+    """In a forked child. A call's lock may be held there by a thread that no longer exists."""
+    current.set(None)
+    _calls_of_threads.clear()

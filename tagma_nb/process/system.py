@@ -15,6 +15,7 @@ from typing import IO
 
 WINDOWS = sys.platform == "win32"
 GET_A_SHELL = "Install Git for Windows, whose `sh` is then used; or write the command as `{argv: [...]}`"
+_CONSOLE_ENCODING = "oem"
 _ENABLE_ECHO_INPUT = 4
 _CMD_FLAGS = ["/d", "/s", "/c"]
 
@@ -54,9 +55,26 @@ def child_environment() -> dict[str, str]:
     path = [_scripts_folder(), os.path.dirname(sys.executable), environment.get("PATH", os.defpath)]
     environment["PATH"] = os.pathsep.join(dict.fromkeys(path))
     environment.setdefault("PYTHONUNBUFFERED", "1")
+    if WINDOWS:
+        environment.setdefault("PYTHONIOENCODING", "utf-8")
     if "matplotlib_inline" in environment.get("MPLBACKEND", ""):  # The kernel sets it, and it works only in a kernel.
         del environment["MPLBACKEND"]
     return environment
+
+
+def decode_output(data: bytes | bytearray) -> str:
+    """Elsewhere, bytes that are not UTF-8 become surrogates. On Windows they are in the console's code page."""
+    if not WINDOWS:
+        return data.decode(errors="surrogateescape")
+    return "\n".join(map(_decode_line, data.replace(b"\r\n", b"\n").split(b"\n")))
+
+
+def _decode_line(line: bytes | bytearray) -> str:
+    """One output may mix the two, as when cmd.exe runs `echo` and then Python."""
+    try:
+        return line.decode()
+    except UnicodeDecodeError:
+        return line.decode(_CONSOLE_ENCODING, errors="replace")
 
 
 def keep_stdin_open() -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import fnmatch
 import math
 import threading
 import time
@@ -37,40 +38,56 @@ class FileWatch:
         """Each file as it was when its run began. None for one that never runs again."""
         self._refusals: dict[str, tuple[int, float]] = {}
         """How often a file's run was refused, and when to try again."""
+        self._inodes: dict[str, int] = {}
+        """Of each file when its run ended, to tell when another has taken its name."""
+        self._poll_seconds = _POLL_SECONDS
         self._growths = Counter[str]()
         """For how many runs in a row a file has grown during its run."""
 
     def run(self, start_run: StartRun, stop: threading.Event) -> None:
-        while not stop.wait(_POLL_SECONDS):
+        while not stop.wait(self._poll_seconds):
             for name in self._scan():
                 if not stop.is_set() and (arrival := asyncio.run(arrival_of(self._workdir / name))):
                     self._handle(name, arrival, start_run)
 
     def _scan(self) -> list[str]:
         """The files that need a run. Deleted files are forgotten, even during their run, so that they can reappear."""
-        present = _matching(self._workdir, self._pattern)
+        started, present = time.monotonic(), _matching(self._workdir, self._pattern)
+        self._poll_seconds = max(_POLL_SECONDS, 10 * (time.monotonic() - started))
         if gone := self._handled.keys() - {_SCANNED, *present}:
             self._state.change(set(), {_to_mark(name, self._handled.pop(name)) for name in gone})
         self._refusals = {name: self._refusals[name] for name in self._refusals.keys() & present}
         due = (name for name in present if self._refusals.get(name, (0, 0))[1] <= time.monotonic())
-        return sorted(name for name in due if name not in self._handled or self._has_grown(name))
+        return sorted(
+            name for name in due if name not in self._handled or self._has_grown(name) or self._was_replaced(name)
+        )
 
     def _has_grown(self, name: str) -> bool:
         arrival = self._handled.get(name)
         return arrival is not None and arrival.has_grown(self._workdir / name)
 
+    def _was_replaced(self, name: str) -> bool:
+        with contextlib.suppress(OSError):
+            if name in self._inodes and (path := self._workdir / name).stat().st_ino != self._inodes[name]:
+                return Arrival.of(path) != self._handled[name]
+        return False
+
     def _handle(self, name: str, arrival: Arrival, start_run: StartRun) -> None:
         run = start_run(
-            f"{name}, which has grown since its last run" if name in self._handled else name, {"file": name}
+            f"{name}, which has changed since its last run" if name in self._handled else name, {"file": name}
         )
         refusals, _ = self._refusals.pop(name, (0, 0))
         if run is None:
             self._refusals[name] = refusals + 1, time.monotonic() + min(2 ** min(refusals, 9), _LONGEST_BACKOFF_SECONDS)
             return
         self._record(name, arrival)
-        while not wait([run.done], _POLL_SECONDS).done:
+        while not wait([run.done], self._poll_seconds).done:
             self._scan()
-        self._scan()
+        self._inodes.pop(name, None)
+        try:
+            self._inodes[name] = (self._workdir / name).stat().st_ino
+        except FileNotFoundError:
+            self._scan()
         if not self._has_grown(name):
             del self._growths[name]
         elif run.has_written(self._workdir / name):
@@ -104,8 +121,12 @@ def _from_mark(mark: str) -> tuple[str, Arrival | None]:
 def _matching(workdir: Path, pattern: str) -> list[str]:
     """Skips hidden files, such as editors' temporary files and our own, unless the pattern names them."""
     relative = (workdir / pattern).relative_to(workdir)
-    named = {part for part in relative.parts if part != ".tagma"}
+    named = [part for part in relative.parts if part.startswith((".", "~$"))]
+
+    def is_hidden(part: str) -> bool:
+        return part == ".tagma" or (
+            part.startswith((".", "~$")) and not any(fnmatch.fnmatch(part, each) for each in named)
+        )
+
     found = (path.relative_to(workdir) for path in workdir.glob(str(relative)) if path.is_file())
-    return [
-        path.as_posix() for path in found if not any(part.startswith((".", "~$")) for part in {*path.parts} - named)
-    ]
+    return [path.as_posix() for path in found if not any(map(is_hidden, path.parts))]

@@ -161,7 +161,9 @@ def _cache_flag(value: object) -> object:
 class LoopConfig(Model):
     to: Text = Field(description="Where to go back to: this task, or one upstream.")
     max_laps: Count = Field(description="The most laps, counting the first. Every loop needs this bound.")
-    after: Literal["success", "failure"] = Field("success", description="The outcome after which the run may go back.")
+    after: Literal["success", "failure", "rejection"] = Field(
+        "success", description="The outcome after which the run may go back."
+    )
     when: Expression | None = Field(None, description="Go back only if this is true.")
     on_limit: Literal["fail", "continue", "ask"] = Field("fail", description="What to do about one lap too many.")
 

@@ -167,6 +167,12 @@ def _link_loops(tasks: list[Task], references: References, ancestry: Ancestry, p
     tails: dict[int, list[int]] = defaultdict(list)
     for task in tasks:
         for position, back_edge in enumerate(task.config.loop):
+            can_be_rejected = task.config.trigger or (task.kind == "ask" and task.config.for_each is None)
+            if back_edge.after == "rejection" and not can_be_rejected:
+                problems.add(
+                    (*task.where, "loop", position, "after"),
+                    "nobody can reject this task as a whole. Give it `trigger: manual`, or put the loop on an `ask`.",
+                )
             head = _resolve_ref(back_edge.to, task, ("loop", position, "to"), references, problems)
             if head is None:
                 continue

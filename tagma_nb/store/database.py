@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 from filelock import FileLock
 
-from .folders import StoreError, cannot_write
+from .folders import StoreError, cannot_write, make_private
 
 _BUSY_TIMEOUT = 30
 _NETWORK_SYSTEMS = ("nfs", "cifs", "smb", "9p", "afs", "ceph", "lustre", "gpfs", "beegfs", "fuse", "virtiofs", "vboxsf")
@@ -82,7 +82,7 @@ class Database:
         mode = "delete" if is_on_network(self.path.parent) else "wal"
         if self._version() < self.VERSION or self.execute("PRAGMA journal_mode") != [(mode,)]:
             try:
-                with FileLock(self.path.with_suffix(".lock"), mode=0o600):  # Changing mode ignores the busy timeout.
+                with FileLock(self.path.with_suffix(".lock")):  # Changing mode ignores the busy timeout.
                     self._set_up(mode)
             except OSError as error:
                 raise cannot_write(self.path, error) from None
@@ -91,7 +91,7 @@ class Database:
     def _set_up(self, mode: str) -> None:
         is_new = self._version() == 0
         if is_new:
-            self.path.chmod(0o600)
+            make_private(self.path, 0o600)
             self.execute("PRAGMA synchronous = OFF")  # There is nothing yet to lose.
         self.execute(f"PRAGMA journal_mode = {mode}")
         if is_new:

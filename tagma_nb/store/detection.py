@@ -6,45 +6,54 @@ import re
 import urllib.parse
 from argparse import Namespace
 from collections.abc import Iterator, Mapping
-from types import SimpleNamespace
+from configparser import ConfigParser, SectionProxy
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 from pydantic import BaseModel
+
+from .definitions import is_definition
 
 _SECRET_NAME = re.compile(
     r"(?:(?:^|_)(?:KEY|PASS|CREDENTIALS?)|APIKEY|AUTHORIZATION|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE)(?:$|_|\d)"
 )
 _METADATA_SUFFIX = re.compile(r"_(?:FILE|PATH|DIR|NAME|ID|TYPE|URL|LIMIT|COUNT)$")
-_NAME_OF_DATA = re.compile(r"^KEY$|(?:SORT|PRIMARY|FOREIGN|PARTITION|CACHE|ROW|S3|OBJECT|GROUP|PUBLIC)_KEY|PAGE_?TOKEN")
-_LOOKS_GENERATED = re.compile(r"(?:Bearer |Basic )?(?=\S*[\d-])\S{16,}|-----BEGIN .*", re.DOTALL)
+_PASSWORD_NAME = re.compile(r"(?:PASSW(?:OR)?D|PASSPHRASE|API_?KEY|SECRET_(?:ACCESS_)?KEY)(?:_?\d+)?$")
+_QUESTION_NAME = re.compile(r"(?:RESET|CHANGE|USE|HAS|IS|NEEDS?|SHOW|ROTATE|KEEP|SAVE)_")
+_NAME_OF_DATA = re.compile(r"(?:SORT|PRIMARY|FOREIGN|PARTITION|CACHE|ROW|S3|OBJECT|GROUP|PUBLIC)_KEY|PAGE_?TOKEN")
+_LOOKS_GENERATED = re.compile(r"(?:Bearer |Basic )?(?=\S*[\d-]|[A-Za-z]{20})\w[^\s<>\\|\[\]]+|-----BEGIN .*", re.DOTALL)
+_LOOKS_LIKE_FILE = re.compile(r"\.[a-z]{2,8}$")
 _IN_ADDRESS = re.compile(r"://([^\s/:@]*):([^\s/]+)@(\S*)")
-_IN_CONNECTION_STRING = re.compile(r"\b(?:password|pwd)=([^\s;&'\"]{6,})", re.IGNORECASE)
+_IN_PARAMETER = re.compile(
+    r"(?:(?i:password)|\b[Pp]wd|(?<=;)PWD|(?<=[?&])(?i:api_?key|(?:access_)?token|secret))=([^\s;&'\"]{6,})"
+)
+_LOOKS_LIKE_CODE = re.compile(r"passw|pwd|[(\[]|[,)]$", re.IGNORECASE)
 _IS_FILLED_IN_LATER = re.compile(r"^[$%<*]|\{")
+_NUMBERS = (int, float, bool, type(None))
 _MIN_SECRET_LENGTH = 6
-SHORTEST_PYTHON_KEY = 16
-"""A shorter Python variable called `key` is more likely to be a column's name."""
+_MIN_GENERATED_LENGTH = 16
 _MAX_TEXT_LENGTH, _MAX_FIELDS, _MAX_ELEMENTS, _MAX_DEPTH, _MAX_PARTS = 16_000, 500, 20, 5, 2000
 """Past these it is data, and not settings."""
 
 
-def marked_as_secret(variables: Mapping[str, object], shortest_key: int = _MIN_SECRET_LENGTH) -> Iterator[str]:
-    """The values of variables whose names mark them as keys, tokens or passwords, and the passwords in the rest."""
+def marked_as_secret(variables: Mapping[str, object]) -> Iterator[str]:
+    """Of environment variables: those that are named as keys, tokens or passwords, and the passwords in the rest."""
     for name, value in variables.items():
         if isinstance(value, str) and len(value) >= _MIN_SECRET_LENGTH:
-            if (word := _secret_word(name)) and (len(value) >= shortest_key or "KEY" not in word):
+            if _secret_word(name):
                 yield value
             yield from passwords_in(value)
 
 
-def secrets_within(name: str, value: Any) -> Iterator[str]:
-    """Those in a value and its nested settings. `token` and `key` are common in data, so more is asked of these."""
+def secrets_within(name: str, value: Any, *, is_variable: bool = False) -> Iterator[str]:
+    """Those in a Python value and its settings. `token` and `key` are common in data, so more is asked of these."""
     pending = [(name, value, 0)]
     for name, value, depth in pending:
         if isinstance(value, str):
-            if len(value) >= _MIN_SECRET_LENGTH and _is_secret_field(name, value):
+            if len(value) >= _MIN_SECRET_LENGTH and _is_secret(name, value, is_variable=is_variable and not depth):
                 yield value
             yield from passwords_in(value)
-        elif depth < _MAX_DEPTH and len(pending) < _MAX_PARTS:
+        elif depth < _MAX_DEPTH and len(pending) < _MAX_PARTS and type(value) not in _NUMBERS:
             pending += ((key, part, depth + 1) for key, part in _fields(name, value))
 
 
@@ -53,7 +62,9 @@ def is_secret_name(name: str) -> bool:
 
 
 def is_password_name(name: str) -> bool:
-    return bool(re.search("PASSW|PASSPHRASE|APIKEY", _secret_word(name) or "") or re.search(r"(?i)api.key$", name))
+    return bool(
+        _secret_word(name) and _PASSWORD_NAME.search(upper := _upper_snake(name)) and not _QUESTION_NAME.match(upper)
+    )
 
 
 def passwords_in(text: str) -> Iterator[str]:
@@ -64,8 +75,8 @@ def passwords_in(text: str) -> Iterator[str]:
         if not _IS_FILLED_IN_LATER.search(password):
             is_distinct = len(password) >= _MIN_SECRET_LENGTH and password not in f"{user} {rest} postgresql password"
             yield from [password, urllib.parse.unquote(password)] if is_distinct else [f"{user}:{password}@"]
-    for password in _IN_CONNECTION_STRING.findall(text) if "=" in text else ():
-        if not _IS_FILLED_IN_LATER.search(password) and not re.search(r"^password|[(\[]", password, re.IGNORECASE):
+    for password in _IN_PARAMETER.findall(text) if "=" in text else ():
+        if not _IS_FILLED_IN_LATER.search(password) and not _LOOKS_LIKE_CODE.search(password):
             yield password
 
 
@@ -80,18 +91,42 @@ def _upper_snake(name: str) -> str:
     return re.sub(r"[- ]|(?<=[a-z])(?=[A-Z][a-z])", "_", name).upper()
 
 
-def _is_secret_field(name: str, value: str) -> bool:
+def _is_secret(name: str, value: str, *, is_variable: bool) -> bool:
     word = _secret_word(name)
-    if not word or _NAME_OF_DATA.search(_upper_snake(name)):
+    if not word or is_password_name(name):
+        return bool(word)
+    if (
+        _NAME_OF_DATA.search(_upper_snake(name))
+        or _LOOKS_LIKE_FILE.search(value)
+        or (name.upper() == "KEY" and not is_variable)
+    ):
         return False
-    return is_password_name(name) or bool(_LOOKS_GENERATED.fullmatch(value))
+    if is_variable and word.strip("_") == "SECRET":
+        return True
+    is_long_enough = len(value) >= _MIN_GENERATED_LENGTH or (is_variable and "KEY" not in word)
+    return is_long_enough and bool(_LOOKS_GENERATED.fullmatch(value))
 
 
 def _fields(name: str, value: Any) -> list[tuple[str, Any]]:
-    if type(value) in (list, tuple):
+    kind = type(value)
+    if kind in (list, tuple):
         return [(name, each) for each in value] if len(value) <= _MAX_ELEMENTS else []
-    if isinstance(value, SimpleNamespace | Namespace | BaseModel) or dataclasses.is_dataclass(type(value)):
-        value = getattr(value, "__dict__", None)
-    if isinstance(value, dict) and len(value) <= _MAX_FIELDS:
-        return [(key, part) for key, part in list(value.items()) if isinstance(key, str)]
-    return []
+    try:
+        fields = _attributes(value) if not issubclass(kind, dict | ConfigParser | SectionProxy) else value
+        pairs = list(fields.items()) if len(fields) <= _MAX_FIELDS else []
+    except Exception:  # It is the user's object, and may raise anything.
+        return []
+    return [(key, part) for key, part in pairs if isinstance(key, str)]
+
+
+def _attributes(value: Any) -> Mapping[str, Any]:
+    """Of a library's object, such as a client, only its own texts count: the rest may be large."""
+    kind = type(value)
+    if dataclasses.is_dataclass(kind):
+        return {each.name: getattr(value, each.name) for each in dataclasses.fields(kind)}
+    if issubclass(kind, tuple):
+        return dict(zip(getattr(kind, "_fields", ()), value, strict=False))
+    if not kind.__dictoffset__ or issubclass(kind, type | ModuleType | FunctionType):
+        return {}
+    is_settings = issubclass(kind, SimpleNamespace | Namespace | BaseModel) or is_definition(kind)
+    return {name: part for name, part in vars(value).items() if is_settings or isinstance(part, str)}

@@ -41,7 +41,7 @@ def store_folder(workdir: Path, *parts: str) -> Path:
     try:
         root.mkdir(mode=0o700, exist_ok=True)
         if not (root / ".gitignore").exists():
-            root.chmod(0o700)
+            make_private(root, 0o700)
             (root / ".gitignore").write_text("*\n")
         for part in parts:
             folder /= part
@@ -49,6 +49,11 @@ def store_folder(workdir: Path, *parts: str) -> Path:
     except OSError as error:
         raise cannot_write(folder, error) from None
     return folder
+
+
+def make_private(path: Path, mode: int) -> None:
+    with contextlib.suppress(OSError):  # A network share may have no modes, and says who may read in its own way.
+        path.chmod(mode)
 
 
 def cannot_write(path: Path | str, error: OSError) -> StoreError:
@@ -163,7 +168,7 @@ def prune_logs(workdir: Path, keep: int, prefix: str, protected: Container[str] 
 
 def _try_lock(path: Path, timeout: float = 0.2) -> FileLock | None:
     """The timeout covers the instant for which `is_locked` holds a lock."""
-    lock = FileLock(path, mode=0o600, thread_local=False)
+    lock = FileLock(path, thread_local=False)
     try:
         lock.acquire(timeout=timeout, poll_interval=0.01)
     except Timeout:

@@ -112,5 +112,11 @@ class Masker:
 def _forms_of(secret: str) -> set[str]:
     """As it may be printed: quoted, in a URL, line by line, or without its scheme."""
     quoted = {json.dumps(secret)[1:-1], json.dumps(secret, ensure_ascii=False)[1:-1], repr(secret)[1:-1]}
+    in_shell = {re.sub(r'[\\$`"]', r"\\\g<0>", secret), secret.replace("'", "'\\''"), secret.replace("'", "'\"'\"'")}
+    in_url = {
+        encode(secret, safe, errors="replace")
+        for encode in (urllib.parse.quote, urllib.parse.quote_plus)
+        for safe in ("", "/")
+    }
     parts = {part.strip() for part in re.split(r"\n|^Bearer |^Basic ", secret) if len(part.strip()) >= 16}
-    return {secret, secret.strip(), urllib.parse.quote(secret, safe="", errors="replace"), *quoted, *parts} - {""}
+    return {secret, secret.strip(), *quoted, *in_shell, *in_url, *parts} - {""}

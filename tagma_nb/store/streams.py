@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import BinaryIO
 
+from ..process.system import decode_output
 from ..spec.problems import TagmaError
 from .masking import Masker
 
@@ -103,7 +104,7 @@ class Stream:
                 first = max(start, offset)
                 piece = secret[first - offset : end - offset]
                 data[first - start : first - start + len(piece)] = piece
-        return data.decode(errors="surrogateescape")
+        return decode_output(data)
 
 
 def as_bytes(text: str) -> bytes:

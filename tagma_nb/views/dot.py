@@ -8,6 +8,7 @@ from ..spec.resolved import Spec, Task, Track
 from .looks import kind_of, lap_labels
 from .plain import one_line
 
+NODE_HEIGHT = 62
 PALETTE = ("#3b82f6", "#14b8a6", "#f59e0b", "#a855f7", "#ec4899", "#84cc16", "#06b6d4", "#f97316")
 _FAST_LAYOUT_THRESHOLD = 400
 _FAST_LAYOUT = {"nslimit": "0.2", "nslimit1": "0.2", "mclimit": "0.1", "remincross": "false", "splines": "line"}
@@ -25,13 +26,24 @@ def node_label(task: Task) -> str:
     return one_line(task.label, 32)
 
 
+def node_width(task: Task) -> float:
+    room_for_state = 184 if task.config.for_each is not None else 116
+    return max(text_width(node_label(task)) * 8.6, text_width(kind_of(task)) * 6.2, room_for_state) + 24
+
+
 def to_dot(spec: Spec) -> str:
     import graphviz
 
     is_large = len(spec.tasks) > _FAST_LAYOUT_THRESHOLD
     graph = graphviz.Digraph(
         graph_attr={"rankdir": "LR", "nodesep": "0.25", "ranksep": "0.45", **(_FAST_LAYOUT if is_large else {})},
-        node_attr={"shape": "box", "style": "rounded", "fixedsize": "true", "height": "0.86", "fontname": "Helvetica"},
+        node_attr={
+            "shape": "box",
+            "style": "rounded",
+            "fixedsize": "true",
+            "height": f"{NODE_HEIGHT / 72:.2f}",
+            "fontname": "Helvetica",
+        },
         edge_attr={"fontname": "Helvetica", "fontsize": "12", "arrowsize": "0.8"},
     )
     subgraphs = dict.fromkeys(spec.tracks, graph)
@@ -46,13 +58,8 @@ def to_dot(spec: Spec) -> str:
             f"cluster_{index}", graph_attr=style | {"fontname": "Helvetica", "margin": "12"}
         )
     for task in spec.tasks:
-        text_width = max(
-            _text_width(node_label(task)) * 8.6,
-            _text_width(kind_of(task)) * 6.2,
-            184 if task.config.for_each is not None else 116,
-        )
         subgraphs[task.track].node(
-            f"n{task.index}", graphviz.escape(node_label(task)), width=f"{(text_width + 24) / 72:.2f}"
+            f"n{task.index}", graphviz.escape(node_label(task)), width=f"{node_width(task) / 72:.2f}"
         )
     for subgraph in subgraphs.values() if shows_tracks(spec) else ():
         graph.subgraph(subgraph)
@@ -85,7 +92,7 @@ def to_mermaid(spec: Spec) -> str:
     return "flowchart LR\n" + "".join(f"  {line}\n" for line in lines)
 
 
-def _text_width(text: str) -> float:
+def text_width(text: str) -> float:
     """Estimated width in average characters. It errs on the wide side, since the browser's font is unknown."""
     return sum(map(_character_width, text))
 

@@ -1,17 +1,15 @@
 """The data that the widgets send to the browser. `assets/messages.d.ts` declares its types."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from itertools import islice
 from typing import Any, NamedTuple
 
-import msgspec
-
-from ..approvals import ApprovalRequest
 from ..engine.model.state import RunState, TaskState
 from ..engine.model.status import FAILURES, UNFINISHED, RunStatus
 from ..engine.model.step_id import StepId
 from ..spec.resolved import Spec, Task
+from .cards import MAX_CARDS
 from .looks import (
     LOOKS,
     caption,
@@ -26,14 +24,12 @@ from .looks import (
     usage_caption,
 )
 from .panel import fields_html, output_tails
-from .plain import clean_text, one_line, without_backticks
+from .plain import one_line, without_backticks
 from .values import message_html
 
-_MAX_CARDS = 20
 _PARTS_PER_PAGE = 50
 _TEXT_BYTES = 12_000
 _WHOLE_LOG_BYTES = 2_000_000
-_CONTROL_PICTURES = {code: 0x2400 + code for code in range(32) if chr(code) not in "\n\t"}
 
 
 class Selection(NamedTuple):
@@ -86,7 +82,7 @@ def head(spec: Spec, state: RunState) -> dict[str, Any]:
     return {
         "look": look,
         "status": str(LOOKS[look]),
-        "is_live": _is_live(state),
+        "is_live": is_live(state),
         "summary": " · ".join(filter(None, [status_counts(state), usage_caption(state.usage)])),
         "counts": {status.value: count for status, count in state.counts.items() if count > 0},
         "finished_count": sum(count for status, count in state.counts.items() if status not in UNFINISHED),
@@ -94,40 +90,8 @@ def head(spec: Spec, state: RunState) -> dict[str, Any]:
         "notes": message_html(" ".join(state.notes)),
         "ready": [spec.references.index[task_id] for task_id in islice(state.ready, 50)],
         "lap_labels": {label.edge_id: label.text for label in lap_labels(spec, state)},
-        "hidden_card_count": max(len(state.gates) - _MAX_CARDS, 0),
+        "hidden_card_count": max(len(state.gates) - MAX_CARDS, 0),
     }
-
-
-def cards(state: RunState, errors: Mapping[str, str]) -> list[dict[str, Any]]:
-    """`errors` maps a request's id to why its last answer was invalid."""
-    if not _is_live(state):
-        return []
-    return [card(request, errors.get(request.id, "")) for request in islice(state.gates.values(), _MAX_CARDS)]
-
-
-def card(request: ApprovalRequest, error: str) -> dict[str, Any]:
-    message = clean_text(request.message)
-    return {
-        "id": request.id,
-        "task": StepId(request.asked_by).short,
-        "kind": request.kind,
-        # We write a lap's message. The others are the user's text, and keep their backticks.
-        "message": without_backticks(message) if request.kind == "lap" else message,
-        # Control characters become visible symbols, so that they cannot hide part of what would run.
-        "detail": request.detail and request.detail.translate(_CONTROL_PICTURES),
-        "values": {name: text.translate(_CONTROL_PICTURES) for name, text in request.values.items()},
-        "form": msgspec.to_builtins(request.form, enc_hook=str),
-        "secret": request.secret,
-        "error": message_html(error),
-    }
-
-
-def parse_answer(request: ApprovalRequest, message: Mapping[str, Any]) -> Any:
-    """Returns the answer that was typed into a card. Raises AnswerError if it is invalid."""
-    if request.kind != "question" or message["outcome"] != "approved":
-        return None
-    typed = message.get("answer")
-    return {field.name: field.parse(message["answer"].get(field.name, "")) for field in request.form} or typed
 
 
 class Panel:
@@ -181,7 +145,7 @@ class Panel:
         }
 
 
-def _is_live(state: RunState) -> bool:
+def is_live(state: RunState) -> bool:
     """False in a replay too, where an earlier state also says that the run is running."""
     return state.status is RunStatus.RUNNING and state.as_of is None
 

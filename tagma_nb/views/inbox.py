@@ -1,5 +1,6 @@
 """Every open gate of a workdir, as cards with buttons."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,8 +8,8 @@ import traitlets
 
 from ..approvals import AnswerError
 from ..spec.problems import TagmaError
-from . import frames
 from .base import Widget
+from .cards import Cards, parse_answer
 from .listings import gate_origin
 from .resources import widget_script
 from .values import message_html
@@ -25,14 +26,17 @@ class InboxWidget(Widget):
         self._inbox = inbox
         self._log: list[str] = []
         self._serial = 0
-        super().__init__(frame=self._frame({}))
+        self._cards = Cards()
+        super().__init__(frame=self._frame())
         self.on_msg(self._receive)
 
-    def _frame(self, errors: Mapping[str, str]) -> dict[str, Any]:
+    def _frame(self) -> dict[str, Any]:
+        requests, state_of = self._inbox[:_MAX_CARDS], functools.cache(self._inbox.state_of)
         cards = [
-            frames.card(request, errors.get(request.id, ""))
-            | {"run_id": request.run_id, "origin": gate_origin(request, self._inbox.pipelines[request.run_id])}
-            for request in self._inbox[:_MAX_CARDS]
+            card | {"run_id": request.run_id, "origin": gate_origin(request, self._inbox.pipelines[request.run_id])}
+            for request, card in zip(
+                requests, self._cards.frame(requests, lambda each: state_of(each.run_id)), strict=True
+            )
         ]
         self._serial += 1  # An equal frame is not sent, and a repeated error must still enable the buttons.
         return {
@@ -43,14 +47,14 @@ class InboxWidget(Widget):
         }
 
     def _receive(self, _widget: object, message: Mapping[str, Any], _buffers: object) -> None:
-        errors = {}
+        self._cards.note_error("", None)
         try:
             for request in (each for each in self._inbox if each.id == message.get("id")):
-                answer = frames.parse_answer(request, message)
+                answer = parse_answer(request, message)
                 self._log.append(self._inbox.decide(request, message["outcome"], message.get("comment"), answer))
         except AnswerError as error:
-            errors[message["id"]] = str(error)
+            self._cards.note_error(message["id"], error)
         except TagmaError as error:
             self._log.append(str(error))
         self._inbox.refresh()
-        self.frame = self._frame(errors)
+        self.frame = self._frame()

@@ -1,22 +1,31 @@
-"""Graph layout with Graphviz. It runs in a child process, because the library never releases the GIL."""
+"""Graph layout: Graphviz's where that is installed and its picture fits the page, and otherwise a wrapped one.
+
+Graphviz runs in a child process, because the library never releases the GIL.
+"""
 
 import asyncio
 import contextlib
+import importlib.util
 import json
+import os
 import shutil
 import sys
 import tempfile
 from collections import OrderedDict
 from concurrent.futures import Future, InvalidStateError
 from pathlib import Path
-from typing import Any
 
 from ..process import LoopThread, ProcessGroup, StartError, child_environment
 from ..spec.problems import TagmaError
 from ..spec.resolved import Spec
 from .dot import to_dot
+from .geometry import Geometry, from_graphviz
+from .wrapping import wrapped_layout
 
 _MAX_TASKS = 3000
+_MAX_WRAPPED_TASKS = 300
+_MAX_WIDTH, _MAX_HEIGHT = 1000, 560
+"""Up to this size, a picture's labels stay near the size of a notebook's text on a small screen."""
 _TIMEOUT = 60
 _CACHE_SIZE = 16
 _WITH_PYGRAPHVIZ = """
@@ -25,10 +34,7 @@ graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
 sys.stdout.buffer.write(graph.draw(format="json0", prog="dot"))
 """
 
-Geometry = dict[str, Any]
-"""Graphviz's JSON output."""
-
-_cache: OrderedDict[str, Geometry] = OrderedDict()
+_cache: OrderedDict[str, Geometry | None] = OrderedDict()
 
 
 class LayoutError(TagmaError):
@@ -63,14 +69,14 @@ class Layout:
             if self._is_cancelled:
                 raise LayoutError("the layout was cancelled")
             dot = to_dot(spec)
-            geometry = _cache[dot] = _cache.pop(dot, {}) or await self._run_unless_cancelled(dot)
+            geometry = _cache[dot] = _cache.pop(dot, None) or await self._run_unless_cancelled(dot)
         except Exception as error:
             raise LayoutError(f"The graph could not be drawn: {str(error) or 'Graphviz took too long'}.") from None
         if len(_cache) > _CACHE_SIZE:
             _cache.popitem(last=False)
-        return geometry
+        return _more_readable(spec, geometry)
 
-    async def _run_unless_cancelled(self, dot: str) -> Geometry:
+    async def _run_unless_cancelled(self, dot: str) -> Geometry | None:
         async with asyncio.timeout(_TIMEOUT):
             job = asyncio.create_task(_run_graphviz(dot))
             while not job.done():
@@ -80,14 +86,23 @@ class Layout:
             return job.result()
 
 
-async def _run_graphviz(dot: str) -> Geometry:
-    programs = [[sys.executable, "-P", "-c", _WITH_PYGRAPHVIZ]]
-    if shutil.which("dot"):
-        programs.insert(0, ["dot", "-Tjson0"])
+def _more_readable(spec: Spec, from_dot: Geometry | None) -> Geometry:
+    fits = from_dot and from_dot.width <= _MAX_WIDTH and from_dot.height <= _MAX_HEIGHT
+    if from_dot and (fits or len(spec.tasks) > _MAX_WRAPPED_TASKS):
+        return from_dot
+    wrapped = wrapped_layout(spec)
+    is_about_as_tall = from_dot and from_dot.width <= _MAX_WIDTH and from_dot.height <= 1.5 * wrapped.height
+    return from_dot if from_dot and is_about_as_tall else wrapped
+
+
+async def _run_graphviz(dot: str) -> Geometry | None:
+    """None if no Graphviz is installed, or none works."""
+    programs = [["dot", "-Tjson0"]] if shutil.which("dot") else []
+    if importlib.util.find_spec("pygraphviz"):
+        programs.append([sys.executable, "-P", "-c", _WITH_PYGRAPHVIZ])
     processes = ProcessGroup()
-    with tempfile.TemporaryDirectory(prefix="tagma-graph-") as folder:
-        source, stderr = Path(folder, "graph.dot"), Path(folder, "errors")
-        source.write_text(dot, "utf-8")
+    with tempfile.TemporaryDirectory(prefix="tagma-graph-", ignore_cleanup_errors=True) as folder:
+        (source := Path(folder, "graph.dot")).write_text(dot, "utf-8")
         try:
             for attempt, argv in enumerate(programs):
                 output = Path(folder, f"{attempt}.json")
@@ -98,11 +113,9 @@ async def _run_graphviz(dot: str) -> Geometry:
                         env=child_environment(),
                         stdin=str(source),
                         stdout=str(output),
-                        stderr=str(stderr),
+                        stderr=os.devnull,
                     )
-                    geometry: Geometry = json.loads(output.read_bytes())
-                    return geometry
+                    return from_graphviz(json.loads(output.read_bytes()))
         finally:
             await processes.close()
-        last_error = stderr.read_text("utf-8", "replace").strip().rpartition("\n")[2]
-        raise LayoutError(f"{last_error}. Installing Graphviz's `dot` program would fix this")
+    return None

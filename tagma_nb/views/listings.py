@@ -5,6 +5,7 @@ from html import escape
 from typing import Any
 
 from ..approvals import ApprovalRequest
+from ..engine.model.descriptions import format_cost
 from ..engine.model.events import now
 from ..engine.model.step_id import StepId
 from ..engine.plan.dry_run import PlannedStep
@@ -12,9 +13,9 @@ from ..spec.durations import format_duration
 from ..spec.problems import plural
 from ..store.eviction import format_size
 from .looks import LOOKS
+from .page import page
 from .panel import badge
 from .plain import clean_text, one_line
-from .static import page
 from .values import message_html, pre, table
 
 _HEADINGS = ["Run", "Pipeline", "Status", "Started", "Duration", "Cost", "Rerun of"]
@@ -33,7 +34,10 @@ def runs_html(runs: Sequence[Any]) -> str:
     for row, run in zip(rows, runs, strict=False):
         row[0], row[2] = f"<code>{row[0]}</code>", badge(run.status)
     more = f'<p class="tg-muted">… and {len(runs) - len(rows):,} older.</p>' if len(runs) > len(rows) else ""
-    return page(f'<div class="tg-scroll">{table(_HEADINGS, rows, "tg-runs")}</div>{more}' if runs else _NO_RUNS)
+    return page(
+        f'<div class="tg-scroll">{table(_HEADINGS, rows, "tg-runs")}</div>{more}' if runs else _NO_RUNS,
+        runs_text(runs[:_MAX_HTML_ROWS]),
+    )
 
 
 def steps_text(steps: Sequence[PlannedStep]) -> str:
@@ -54,7 +58,10 @@ def steps_html(steps: Sequence[PlannedStep]) -> str:
         for step in steps[:_MAX_HTML_ROWS]
     ]
     more = f"… and {len(steps) - len(rows):,} more. " if len(steps) > len(rows) else ""
-    return page(f'{table(["Task", "Kind", "Would run"], rows, "tg-tasks")}<p class="tg-muted">{more}{_NOTHING_RAN}</p>')
+    return page(
+        f'{table(["Task", "Kind", "Would run"], rows, "tg-tasks")}<p class="tg-muted">{more}{_NOTHING_RAN}</p>',
+        steps_text(steps[:_MAX_HTML_ROWS]),
+    )
 
 
 def gate_origin(request: ApprovalRequest, pipeline: str) -> str:
@@ -119,6 +126,6 @@ def _run_cells(run: Any) -> list[str]:
         str(LOOKS[run.status]),
         f"{run.started_at.astimezone():%Y-%m-%d %H:%M}",
         format_duration(run.duration) if run.duration else "",
-        "" if run.cost_usd is None else f"${run.cost_usd:.4f}",
+        "" if run.cost_usd is None else format_cost(run.cost_usd),
         run.rerun_of or "",
     ]

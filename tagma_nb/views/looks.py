@@ -1,11 +1,13 @@
 """How each state is displayed. Every state has a symbol and a word, so that none depends on colour alone.
 
-A "look" is a key of `LOOKS`: a task or run status, `stopping`, or `gate` or `ready` for a task that waits for
-a person.
+A "look" is a key of `LOOKS`: a task's or a run's status, or a closer description of one, such as `gate` for a task
+that waits for a person.
 """
 
+import re
 from typing import NamedTuple
 
+from ..engine.model.descriptions import format_cost
 from ..engine.model.state import RunState, TaskState
 from ..engine.model.status import FAILURES, UNFINISHED, RunStatus, Status
 from ..plugins import Usage
@@ -48,6 +50,8 @@ LOOKS = {
     "cancelled": Look("■", "cancelled", "#78716c"),
     "suspended": Look("◆", "suspended", "#b45309"),
     "interrupted": Look("↯", "interrupted", "#78716c"),
+    "paused": Look("▷", "paused", "#7c3aed"),
+    "rejected": Look("⊘", "rejected", "#c026d3"),
     "stopping": Look("■", "stopping…", "#78716c"),
     "aborted": Look("■", "aborted", "#78716c"),
 }
@@ -125,16 +129,25 @@ def lap_labels(spec: Spec, state: RunState | None) -> list[LapLabel]:
 def usage_caption(usage: Usage) -> str:
     if not usage:
         return ""
-    cost = f" · ${usage.cost_usd:.4f}" if usage.cost_usd else ""
+    cost = f" · {format_cost(usage.cost_usd)}" if usage.cost_usd else ""
     return f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out{cost}"
 
 
 def run_look(state: RunState) -> str:
+    if state.status is RunStatus.FAILED and state.failures and all(map(_was_rejected, state.failures.values())):
+        return "rejected"
     if state.status is not RunStatus.RUNNING:
         return state.status.value
     if state.is_stopping:
         return "stopping"
-    return "gate" if state.gates else "running"
+    if state.gates:
+        return "gate"
+    return "paused" if state.ready and not state.counts[Status.RUNNING] else "running"
+
+
+def _was_rejected(task: TaskState) -> bool:
+    """A missing input or a hook also blocks a task, and nobody has said no to those."""
+    return task.status is Status.BLOCKED and bool(re.search(r"(^|: )(rejected|stopped)\b", task.reason or ""))
 
 
 def status_counts(state: RunState) -> str:

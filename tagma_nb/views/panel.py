@@ -26,8 +26,8 @@ _HEADINGS = {
 
 
 def badge(look: str, text: str | None = None) -> str:
-    """The inline colour is for an untrusted notebook, which strips style sheets."""
-    style = f"color:{LOOKS[look].color};white-space:nowrap"
+    """The inline style is for an untrusted notebook, which strips style sheets. It reads in either theme."""
+    style = f"color:#fff;background-color:{LOOKS[look].color};padding:1px 6px;white-space:nowrap"
     return f'<b class="tg-badge" data-look="{look}" style="{style}">{escape(text or str(LOOKS[look]))}</b>'
 
 

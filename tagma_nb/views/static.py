@@ -1,30 +1,31 @@
 """A pipeline or a finished run as output that needs no kernel, for a saved, untrusted or exported notebook."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future, wait
 from html import escape
 
-from ..engine.model.state import RunState, TaskState
-from ..engine.model.status import FAILURES, Status
+from ..engine.model.state import RunState
 from ..spec.durations import format_duration
 from ..spec.resolved import Spec, Task
-from .drawing import as_image, draw
-from .layout import Geometry, Layout
+from .drawing import MARGIN, as_image, draw, size_of
+from .geometry import Geometry
+from .layout import Layout
 from .looks import LOOKS, caption, elapsed, gated_steps, kind_of, look_of, run_look, status_counts, usage_caption
-from .panel import badge, fields_html, output_html, state_badge, value_description
+from .page import page
+from .panel import badge
 from .plain import one_line
-from .resources import stylesheet
+from .task_rows import errors_of, more_note, task_rows
 from .values import message_html, table
 
 MAX_DRAWN_TASKS = 300
 """Above this many tasks, a graph is too small to read, and too large to save."""
 _LAYOUT_TIMEOUT = 15
 _MAX_ROWS = 60
-_MAX_PARTS = 6
-_SUMMARY_LENGTH = 110
-_TEXT_BYTES = 3000
 _MAX_SVG_LENGTH = 200_000
-_DETAILS_BYTES = 400_000
+_OPEN_ROW = (
+    "const row = this.parentNode.querySelector(`[data-row='${event.target.dataset.task}']`)?.closest('tr');"
+    "row?.querySelector('details')?.setAttribute('open', ''); row?.scrollIntoView({block: 'nearest'})"
+)
 
 
 def wait_for_layout(spec: Spec) -> Future[Geometry] | None:
@@ -42,7 +43,7 @@ def pipeline_bundle(spec: Spec, layout: Future[Geometry] | None, notes: Sequence
         [escape(spec.ref_of(task)), escape(kind_of(task)), escape(one_line(task.text, 80))]
         for task in spec.tasks[:_MAX_ROWS]
     ]
-    task_table = "" if svg else table(["Task", "Kind", "Does"], rows) + _more_note(len(spec.tasks) - len(rows))
+    task_table = "" if svg else table(["Task", "Kind", "Does"], rows) + more_note(len(spec.tasks) - len(rows))
     html = (
         _heading(spec.name, [size])
         + picture
@@ -68,11 +69,12 @@ def run_bundle(
             banner,
             f'<p class="tg-muted">{message_html(" ".join(state.notes))}</p>' if state.notes else "",
             picture,
-            table(["Task", "State", "Details"], _rows(spec, state, shown), "tg-tasks"),
-            _more_note(len(spec.tasks) - len(shown)),
+            table(["Task", "State", "Details"], task_rows(spec, state, shown), "tg-tasks"),
+            more_note(len(spec.tasks) - len(shown)),
         ]
     )
-    return _bundle(html, run_text(spec, state, hints), svg)
+    errors = next(filter(None, map(errors_of, state.failures.values())), "")
+    return _bundle(html, run_text(spec, state, hints), svg, errors)
 
 
 def run_text(spec: Spec, state: RunState, hints: Sequence[str] = ()) -> str:
@@ -92,14 +94,10 @@ def run_text(spec: Spec, state: RunState, hints: Sequence[str] = ()) -> str:
     return "\n".join([*lines, *hints])
 
 
-def page(html: str) -> str:
-    """Wraps HTML with our styles. The `ignore` classes stop MathJax from treating dollar signs as maths."""
-    style = f"<style>{stylesheet('looks.css', 'shared.css')}</style>"
-    return f'<div class="tg tg-static tex2jax_ignore mathjax_ignore">{style}{html}</div>'
-
-
-def _bundle(html: str, text: str, svg: str | None) -> dict[str, str]:
-    return {"text/html": page(html), "text/plain": text} | ({"image/svg+xml": svg} if svg else {})
+def _bundle(html: str, text: str, svg: str | None, errors: str = "") -> dict[str, str]:
+    return {"text/html": page(html, f"{text}\n\n{errors}"), "text/plain": text} | (
+        {"image/svg+xml": svg} if svg else {}
+    )
 
 
 def _heading(name: str, stats: Sequence[str], status: str = "") -> str:
@@ -115,12 +113,19 @@ def _picture(spec: Spec, layout: Future[Geometry] | None, state: RunState | None
         return f'<p class="tg-muted">{message_html(str(error))}</p>', None
     svg = draw(spec, layout.result(), state, standalone=True)
     if len(svg) > _MAX_SVG_LENGTH:
-        return "", None
-    return f'<div class="tg-picture">{as_image(svg, "The graph of the pipeline")}</div>', svg
+        return '<p class="tg-muted">The graph is left out, to keep the notebook small.</p>', None
+    image = as_image(svg, "The graph of the pipeline")
+    if state is None:
+        return f'<div class="tg-picture">{image}</div>', svg
+    targets = "".join(_click_target(layout.result(), task.index) for task in _tasks_to_list(spec, state))
+    return f'<div class="tg-picture" onclick="{_OPEN_ROW}">{image}{targets}</div>', svg
 
 
-def _more_note(count: int) -> str:
-    return f'<p class="tg-muted">… and {count:,} more.</p>' if count > 0 else ""
+def _click_target(geometry: Geometry, index: int) -> str:
+    box, (width, height) = geometry.nodes[index], size_of(geometry)
+    left, top = (box.x + MARGIN) / width, (box.y + MARGIN) / height
+    place = f"left:{left:.1%};top:{top:.1%};width:{box.width / width:.1%};height:{box.height / height:.1%}"
+    return f'<span data-task="{index}" style="{place}"></span>'
 
 
 def _tasks_to_list(spec: Spec, state: RunState) -> list[Task]:
@@ -130,55 +135,3 @@ def _tasks_to_list(spec: Spec, state: RunState) -> list[Task]:
     ]
     chosen = list(dict.fromkeys([*priority[:_MAX_ROWS], *spec.order[:_MAX_ROWS]]))[:_MAX_ROWS]
     return [spec.tasks[index] for index in sorted(chosen, key=spec.ancestry.rank.__getitem__)]
-
-
-def _rows(spec: Spec, state: RunState, shown: list[Task]) -> Iterator[list[str]]:
-    gated, first_failure = gated_steps(state), next(iter(state.failures), None)
-    bytes_left = _DETAILS_BYTES
-    details = {}
-    for task in sorted(shown, key=lambda task: task.id not in state.failures):
-        html = _details(state.tasks[task.id], task, is_open=task.id == first_failure) if bytes_left > 0 else ""
-        details[task] = (
-            html if len(html) <= bytes_left else message_html(one_line(state.tasks[task.id].reason or "", 200))
-        )
-        bytes_left -= len(details[task].encode())
-    for task in shown:
-        task_state = state.tasks[task.id]
-        name = task.label if task.config.name else spec.ref_of(task)
-        yield [
-            escape(one_line(state.mask(name), 60)),
-            state_badge(task_state, look_of(task_state, state, gated)),
-            details[task],
-        ]
-
-
-def _details(task: TaskState, definition: Task | None, *, is_open: bool = False) -> str:
-    already_in_summary = ("Reason", "Note") if len(task.reason or "") <= _SUMMARY_LENGTH else ()
-    body = fields_html(task, definition, _TEXT_BYTES, already_in_summary) + output_html(task, _TEXT_BYTES)
-    parts = sorted(task.items or (task.parts or {}).values(), key=lambda part: part.status not in FAILURES)
-    if parts:
-        rows = ([escape(part.label), state_badge(part), _details(part, None)] for part in parts[:_MAX_PARTS])
-        body += table((), rows) + _more_note(len(parts) - _MAX_PARTS)
-    if task.earlier:
-        earlier = task.earlier[-_MAX_PARTS:]
-        rows = (
-            [f"lap {each.lap}, attempt {each.attempt}", state_badge(each), _details(each, None)] for each in earlier
-        )
-        body += f'<div class="tg-label">Earlier</div>{table((), rows)}{_more_note(len(task.earlier) - _MAX_PARTS)}'
-    if not body or task.status is Status.SKIPPED:
-        return message_html(one_line(task.reason or "", 200))
-    tag = "<details open>" if is_open else "<details>"
-    return f"{tag}<summary>{_summary(task, definition)}</summary>{body}</details>"
-
-
-def _summary(task: TaskState, definition: Task | None) -> str:
-    if task.reason:
-        return message_html(one_line(task.reason, _SUMMARY_LENGTH))
-    last_line = (task.update.normalized_output or task.update.stdout).rstrip().rpartition("\n")[2]
-    result = last_line or value_description(task)
-    text = one_line(result, _SUMMARY_LENGTH) or (
-        one_line(task.mask(definition.text), _SUMMARY_LENGTH) if definition else "details"
-    )
-    if task.note and not task.reused:
-        return f'{escape(text)} <span class="tg-muted">({message_html(one_line(task.note, _SUMMARY_LENGTH))})</span>'
-    return escape(text)

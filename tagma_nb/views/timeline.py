@@ -12,8 +12,11 @@ from typing import NamedTuple
 from ..engine.model.state import RunState, TaskState
 from ..engine.model.step_id import StepId
 from ..spec.durations import format_duration
+from ..spec.graph import reach
 from ..spec.resolved import Spec
+from .dot import text_width
 from .looks import LOOKS, elapsed
+from .page import page
 from .plain import one_line
 from .resources import stylesheet
 
@@ -22,7 +25,8 @@ _MAX_BARS = 60
 _MAX_LANES = 6
 _ROW_HEIGHT = 26
 _AXIS_HEIGHT = 22
-_LABEL_WIDTH = 150
+_MIN_LABEL_WIDTH = 120
+_LONGEST_LABEL = 36
 _WIDTH = 860
 
 
@@ -51,11 +55,12 @@ class Timeline:
     def svg(self) -> str:
         """Fills its container's width. The task labels overflow to the left."""
         content, height = self._draw()
-        return _svg(content, 'width="100%"', height)
+        margin = self._label_width
+        return _svg(content, f'style="margin-left:{margin}px;width:calc(100% - {margin + 30}px)"', height)
 
     def standalone_svg(self) -> str:
         content, height = self._draw()
-        chart = _svg(content, f'x="{_LABEL_WIDTH}" y="8" width="{_WIDTH - _LABEL_WIDTH - 24}"', height)
+        chart = _svg(content, f'x="{self._label_width}" y="8" width="{_WIDTH - self._label_width - 30}"', height)
         css = stylesheet("looks.css", "graph.css")
         background = '<rect width="100%" height="100%" rx="8" fill="#fff"/>'
         size = f'viewBox="0 0 {_WIDTH} {height + 8}" width="{_WIDTH}" height="{height + 8}"'
@@ -92,10 +97,9 @@ class Timeline:
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         from .drawing import as_image
-        from .static import page
 
         picture = as_image(self.standalone_svg(), f"Timeline. {self!r}")
-        return {"text/html": page(f'<div class="tg-picture">{picture}</div>'), "text/plain": repr(self)}
+        return {"text/html": page(f'<div class="tg-picture">{picture}</div>', repr(self)), "text/plain": repr(self)}
 
     def _spans(self) -> Iterator[Span]:
         for task in self._state.tasks.values():
@@ -129,10 +133,13 @@ class Timeline:
         for task in spec.tasks if spec.loops else ():
             for target, _ in task.back_edges:
                 back_edge_sources[target].append(task.index)
+        # A task that was skipped or reused has no span, so the search goes on to what it depends on.
+        passed_over = [() if task.index in by_task else task.dependencies for task in spec.tasks]
         path = [max(self.spans, key=lambda span: span.end)] if self.spans else []
         for span in path:  # Walks backwards: the loop appends each span's predecessor.
             index = spec.references.index[span.task_id]
-            candidates = (by_task[each] for each in (index, *spec.tasks[index].dependencies, *back_edge_sources[index]))
+            before = reach([*spec.tasks[index].dependencies, *back_edge_sources[index]], passed_over)
+            candidates = (by_task[each] for each in (index, *before))
             latest = (
                 spans[at - 1]
                 for spans in candidates
@@ -152,12 +159,20 @@ class Timeline:
             yield f'<line x1="{x}" x2="{x}" y1="{_AXIS_HEIGHT - 4}" y2="{height}"/>'
             yield f'<text class="tg-tick" x="{x}" y="12">{format_duration(count * step) if count else 0}</text>'
 
+    def _label(self, task_id: str) -> str:
+        task = self._spec.find(task_id)
+        return one_line(self._state.mask(task.label if task.config.name else self._spec.ref_of(task)), _LONGEST_LABEL)
+
+    @cached_property
+    def _label_width(self) -> int:
+        longest = max((text_width(self._label(each)) for each in {span.task_id for span in self.spans}), default=0)
+        return max(round(longest * 8.6) + 14, _MIN_LABEL_WIDTH)
+
     def _row(self, task_id: str, spans: list[Span], critical: set[Span], top: int) -> str:
         task = self._spec.find(task_id)
         is_critical = not critical.isdisjoint(spans)
-        name = escape(one_line(self._state.mask(task.label if task.config.name else self._spec.ref_of(task)), 17))
         classes = "tg-task tg-critical" if is_critical else "tg-task"
-        label = f'<text class="{classes}" x="-10" y="{top + 17}">{name}</text>'
+        label = f'<text class="{classes}" x="-10" y="{top + 17}">{escape(self._label(task_id))}</text>'
         waits = [each for each in spans if each.status == "gate"]
         work = [each for each in spans if each.status != "gate"]
         bars = [

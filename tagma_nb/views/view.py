@@ -5,6 +5,7 @@ The browser sends only custom messages, because its trait updates stall while a 
 
 import time
 from collections.abc import Collection, Mapping
+from itertools import islice
 from typing import Any
 
 import traitlets
@@ -13,6 +14,7 @@ from ..engine.model.state import RunState
 from ..spec.resolved import Spec
 from . import frames
 from .base import Widget
+from .cards import MAX_CARDS, Cards
 from .drawing import draw
 from .layout import Layout
 from .looks import elapsed
@@ -37,7 +39,7 @@ class View(Widget):
         self._wants_timeline = False
         self._panel = frames.Panel(spec)
         self._last_sent: dict[str, Any] = {}
-        self._answer_errors: dict[str, str] = {}
+        self._cards = Cards()
         initial_tab = "Graph" if len(spec.tasks) <= MAX_DRAWN_TASKS else "Table"
         super().__init__(
             outline=frames.outline(spec, state) | {"initial_tab": initial_tab, **outline},
@@ -86,9 +88,10 @@ class View(Widget):
             self.send(update | {"elapsed": elapsed(self._state)})
 
     def _sections(self) -> dict[str, Any]:
+        open_gates = islice(self._state.gates.values(), MAX_CARDS) if frames.is_live(self._state) else ()
         return {
             "head": frames.head(self._spec, self._state),
-            "cards": frames.cards(self._state, self._answer_errors),
+            "cards": self._cards.frame(open_gates, lambda _: self._state),
             "panel": self._selection and self._panel.frame(self._state, self._selection),
             "timeline": self._timeline() if self._wants_timeline else None,
         }

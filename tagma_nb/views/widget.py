@@ -1,7 +1,7 @@
 """The live view of a run: it sends what changed, at most ten times a second."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ..approvals import AnswerError, ApprovalGateway, ApprovalRequest
@@ -10,9 +10,11 @@ from ..engine.model.events import Event, LapStart, RunEnd, RunStart
 from ..engine.model.status import RunStatus, Status
 from ..engine.model.step_id import StepId
 from ..engine.run.control import RunControl
-from . import frames
+from .cards import parse_answer
 from .layout import Layout
+from .looks import elapsed
 from .resources import widget_script
+from .values import message_html
 from .view import View
 
 _UPDATE_INTERVAL = 0.11
@@ -23,7 +25,9 @@ _SNAPSHOT_TASKS_PER_SECOND = 2000
 class RunWidget(View):
     _esm = widget_script("run-widget.js")
 
-    def __init__(self, control: RunControl, graph_layout: Layout, *, is_replaced: bool = False) -> None:
+    def __init__(
+        self, control: RunControl, graph_layout: Layout, how_to_resume: str, *, is_replaced: bool = False
+    ) -> None:
         self._replace_at_end = is_replaced
         self._control = control
         self._changed: set[int] = set()
@@ -31,14 +35,19 @@ class RunWidget(View):
         self._sent_at = time.monotonic()
         self._timeline_svg = ""
         self._next_timeline_at = 0.0
-        super().__init__(control.spec, control.state, graph_layout)
+        super().__init__(control.spec, control.state, graph_layout, how_to_resume=message_html(how_to_resume))
         control.watch(self._on_event)
         graph_layout.result.add_done_callback(lambda _: self._call_on_run_loop(self._schedule))
 
     @property
     def is_replaced(self) -> bool:
-        """Whether a static view replaces the widget at the end. Not after a reload: that page would go blank."""
+        """Whether the kernel replaces the widget at the end. Not after a reload: that page could go blank."""
         return self._replace_at_end and len(self._page_loads) < 2
+
+    def offer_final_outputs(self, bundles: Sequence[Mapping[str, str]]) -> None:
+        """A reloaded page no longer takes the kernel's updates of an output, so there the widget replaces itself."""
+        if len(self._page_loads) > 1:
+            self.send({"elapsed": elapsed(self._state), "final": {"model_id": self.model_id, "bundles": bundles}})
 
     def _on_event(self, event: Event) -> None:
         index = self._spec.references.index
@@ -95,8 +104,7 @@ class RunWidget(View):
         control = self._control
         match message if self._state.status is RunStatus.RUNNING else None:
             case {"do": "decide", "id": request_id}:
-                error = decide(control.gateway, self._state.gates.get(request_id), message)
-                self._answer_errors = {request_id: error} if error else {}
+                self._cards.note_error(request_id, decide(control.gateway, self._state.gates.get(request_id), message))
                 self._last_sent.pop("cards", None)
             case {"do": "cancel"}:
                 control.stop("the run was cancelled")
@@ -111,13 +119,13 @@ class RunWidget(View):
         self._schedule()
 
 
-def decide(gateway: ApprovalGateway, request: ApprovalRequest | None, message: Mapping[str, Any]) -> str | None:
-    """Sends a card's decision to the gateway. Returns an error message if the answer is invalid."""
+def decide(gateway: ApprovalGateway, request: ApprovalRequest | None, message: Mapping[str, Any]) -> AnswerError | None:
+    """Sends a card's decision to the gateway. Returns the error if the answer is invalid."""
     if request is None:
         return None
     try:
-        answer = frames.parse_answer(request, message)
+        answer = parse_answer(request, message)
         gateway.resolve(request.id, message["outcome"], actor=local_user(), reason=message.get("comment"), value=answer)
     except AnswerError as error:
-        return str(error)
+        return error
     return None

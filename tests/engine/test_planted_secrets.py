@@ -1,15 +1,16 @@
 """Secrets are planted by every route, used in every way, and then looked for in all that is stored or shown."""
 
 import base64
+import collections
 import contextlib
 import dataclasses
 import json
 import os
-import pty
 import random
 import re
 import subprocess
 import sys
+import urllib.parse
 
 import nbformat
 import pytest
@@ -182,7 +183,43 @@ def test_the_output_of_a_killed_run_shows_no_secret_and_its_resume_takes_it_out(
     assert leaks(secret, tmp_path) == []
 
 
-@dataclasses.dataclass
+@pytest.mark.parametrize("secret", ["made$Up`0123", "made'up 0/123"])
+def test_a_secret_is_masked_however_a_shell_or_an_address_would_quote_it(run, tmp_path, secret):
+    def address(pw):
+        print(urllib.parse.urlencode({"q": pw}), urllib.parse.quote(pw))
+
+    command = "true {{inputs.pw}} \"{{inputs.pw}}\" '{{inputs.pw}}'"
+    tasks = [{"id": "a", "command": command}, {"id": "b", "python": "address"}]
+    assert run({"inputs": {"pw": {"secret": True}}, "tasks": tasks}, address, inputs={"pw": secret}).success
+    assert leaks("made", tmp_path) == []
+
+
+def test_a_secret_output_of_a_command_that_fails_is_masked(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("PLANTED", "made-up-0123")
+    task = {"id": "a", "command": """printf '{"it": "%s"}' $PLANTED; exit 1""", "outputs": {"it": {"secret": True}}}
+    assert leaks("made-up", tmp_path, run=run({"tasks": [task]}).to_dict()) == []
+
+
+def test_words_in_variables_and_answers_that_only_sound_secret_are_not_masked(run):
+    names = {
+        "token": "running",
+        "first_pass": "a draft",
+        "stop_token": "Observation:",
+        "target_key": "customer_lifetime_value",
+    }
+    said = " ".join([*names.values(), "no"])
+    text = (
+        f"tasks: [{{id: reset_password, ask: 'Reset?'}}, {{id: a, command: 'echo {said}', depends_on: reset_password}}]"
+    )
+    assert run(text, variables=names, answers={"reset_password": "no"})["a"].stdout == f"{said}\n"
+
+
+class Client:
+    def __init__(self, api_key):
+        self.api_key = api_key
+
+
+@dataclasses.dataclass(slots=True)
 class Settings:
     accessToken: str
 
@@ -193,6 +230,12 @@ class Settings:
         ({"token": "elephant", "key": "data/2026/part-0001.csv", "pass": "failed", "next_page_token": "1" * 20}, []),
         ([{"password": f"leaked{n}"} for n in range(100)], []),
         (Settings("abcdefghij0123456789"), ["abcdefghij0123456789"]),
+        ({"pad_token": "<|reserved_special_token_0|>", "token_pattern": r"(?u)\b[a-z]{2,}\b|\d+"}, []),
+        ({"file_key": "data/2024/01/part-0.parquet", "password_strength": "strong"}, []),
+        ("connect(host=h, password=db_secret)\nPWD=/home/ada", []),
+        (Client("made-up"), ["made-up"]),
+        (collections.namedtuple("Login", "password")("hunter22"), ["hunter22"]),
+        ("https://example.org/v1?api_key=made-up-1&page=2 db_password=hunter22", ["made-up-1", "hunter22"]),
         ("host=db password=hunter22 user=ada", ["hunter22"]),
         ("redis://:p%40ssword1@db", ["p%40ssword1", "p@ssword1"]),
         ("postgres://postgres:postgres@db", ["postgres:postgres@"]),
@@ -212,7 +255,7 @@ def test_a_password_is_not_taken_by_the_inbox_and_not_echoed_by_the_terminal(tmp
     subprocess.run([*command, "run", "p.yaml"], cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True)
     with pytest.raises(AnswerError, match="Resume the run"):
         inbox(tmp_path).decide(inbox(tmp_path)[0], "approved", value="hunter22")
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     with subprocess.Popen([*command, "resume"], cwd=tmp_path, stdin=theirs, stdout=theirs, stderr=theirs) as process:
         os.close(theirs)
         screen = b""

@@ -201,3 +201,36 @@ def test_processes_that_prune_at_once_neither_fail_nor_leave_folders(tmp_path):
     with ProcessPoolExecutor(3, multiprocessing.get_context("spawn")) as pool:
         list(pool.map(prune_logs, [tmp_path] * 6, [1] * 6, ["run_"] * 6))
     assert os.listdir(tmp_path / ".tagma/logs") == ["run_0599"]
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_a_forked_worker_can_start_processes_from_its_own_threads(load, tmp_path):
+    (tmp_path / "starts.py").write_text("""
+import concurrent.futures, multiprocessing, subprocess
+def work(_): return concurrent.futures.ThreadPoolExecutor().submit(subprocess.check_output, 'echo').result()
+def f():
+    with multiprocessing.get_context('fork').Pool(1) as pool: return pool.map(work, [1])
+""")
+    assert load(ONE % ", timeout: 30s").run()["t"].value == [b"\n"]
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+@pytest.mark.parametrize("kind", ["Thread", "Process"])
+def test_a_timeout_spares_a_pool_that_another_task_uses(load, tmp_path, kind):
+    (tmp_path / "starts.py").write_text(f"""
+import concurrent.futures, os, subprocess, time
+POOL = concurrent.futures.{kind}PoolExecutor(1)
+def wait_for(name):
+    while not os.path.exists(name): time.sleep(0.01)
+def first(): POOL.submit(int).result(); wait_for('done')
+def second(): wait_for('timed-out'); return POOL.submit(subprocess.check_output, 'echo').result()
+""")
+    done = load("""
+    tasks:
+      - {id: a, python: 'starts:first', timeout: 1s}
+      - {id: mark, command: touch timed-out, depends_on: a, activation: always}
+      - {id: b, python: 'starts:second'}
+    """).run()
+    (tmp_path / "done").touch()
+    sys.modules["starts"].POOL.shutdown()
+    assert (done["a"].status, done["b"].value) == ("timeout", b"\n")

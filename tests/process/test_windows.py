@@ -45,3 +45,9 @@ def test_a_batch_file_is_given_nothing_that_it_would_run(tmp_path):
     assert system.popen_args([sys.executable, "a & b"], {})[1] == "a & b"
     with pytest.raises(ValueError, match="batch file"):
         system.popen_args([batch, "a & b"], {})
+
+
+def test_text_keeps_its_accents_and_loses_its_carriage_returns(run, monkeypatch):
+    monkeypatch.setattr(system, "_CONSOLE_ENCODING", "cp850")
+    code = r"import sys; sys.stdout.buffer.write(b'caf\x82\r\n'); print('✓ é', end='\r\n')"
+    assert run({"tasks": [{"id": "a", "command": {"argv": [sys.executable, "-c", code]}}]})["a"].value == "café\n✓ é"

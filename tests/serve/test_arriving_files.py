@@ -131,3 +131,13 @@ def test_a_task_whose_trigger_file_grows_does_not_succeed_on_a_part(load, tmp_pa
     (tmp_path / "go").touch()
     assert "`a.csv` grew" in run.wait()["a"].history[0].reason
     assert (run if attempts > 1 else run.resume())["a"].value.strip() == "2"
+
+
+def test_a_file_that_takes_the_name_of_another_gets_a_run(load, tmp_path):
+    with Server(load(SERVED % COUNT)):
+        add(tmp_path / "a.csv", "one")
+        values(tmp_path, 1)
+        time.sleep(0.5)
+        add(tmp_path / "next", "other")
+        (tmp_path / "next").replace(tmp_path / "a.csv")
+        assert values(tmp_path, 2) == ["3", "5"]

@@ -86,8 +86,27 @@ EVALUATED = [
     ('trap "echo @" EXIT', "1"),
     ('env bash -ec "cd .; echo @"', "1"),
     ("sh -c 'echo @'", "1"),
+    ('bash -euo pipefail -c "echo @"', "1"),
+    ('/bin/bash --norc -ce -- \\\n "echo @"', "1"),
+    ('$BASH -c "echo @"', "1"),
+    ("X=1 command eval echo @", "1"),
+    ("case a in a) eval echo @;; esac", "1"),
+    ("eval $(echo echo @)", "1"),
+    ("bash -e <<'END'\necho @\nEND", "1"),
+    ("OPTIND=@; echo $OPTIND", "1"),
+    ("[ ! -v @ ] && echo unset", "unset"),
+    ("export -a a=@; echo $a", "1"),
 ]
-ATTACKS = ["a[$(touch ran)]", "a[`touch ran`]", "a[b[0]$(touch ran)]", "($(touch ran))", "1; touch ran", "$(touch ran)"]
+ATTACKS = [
+    "a[$(touch ran)]",
+    "a[`touch ran`]",
+    "a[b[0]$(touch ran)]",
+    "($(touch ran))",
+    "(<(touch ran))",
+    'a["]"$(touch ran)]',
+    "1; touch ran",
+    "$(touch ran)",
+]
 
 
 @pytest.mark.parametrize(("script", "printed"), EVALUATED)
@@ -110,6 +129,12 @@ def test_where_bash_evaluates_a_value_a_number_passes_and_no_command_runs(tmp_pa
     [
         "[[ @ == x || 1 -eq 1 ]] && printf %s @",
         "[[ 1 -eq 1 ]] && printf %s @",
+        "echo ./train.sh -c @ > /dev/null; printf %s @",
+        "cat > /dev/null <<END\nlet me know about @\neval accuracy: @\nEND\nprintf %s @",
+        'echo "Done! let us see @; eval on @" > /dev/null; printf %s @',
+        "# if eval fails, it's bad\nprintf %s @",
+        'echo @ | while read -r line; do printf %s "$line"; done',
+        ": $'it\\'s'; printf %s $'@'",
         "sh -c 'printf %s \"$1\"' sh @",
         'eval "$(echo true)"; printf %s @',
         "echo eval let > /dev/null; printf %s ${unset:-@}",
@@ -117,6 +142,6 @@ def test_where_bash_evaluates_a_value_a_number_passes_and_no_command_runs(tmp_pa
 )
 def test_beside_such_places_a_value_may_be_any_text(run, monkeypatch, script):
     monkeypatch.setenv("PIPELINE_SHELL", shutil.which("bash"))
-    value = 'it\'s $(here); ["$5"]'
+    value = 'it\'s $(here); ["$5"] df[0] `code`'
     done = run({"tasks": [{"id": "a", "command": script.replace("@", "{{inputs.v}}")}]}, inputs={"v": value})
     assert done["a"].value == value

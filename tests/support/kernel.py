@@ -10,7 +10,7 @@ import zmq
 from jupyter_client import KernelManager
 from jupyter_client.kernelspec import KernelSpec
 
-OLD_KERNEL = Path(__file__).parents[2] / ".tools" / "ipykernel-6.29"
+HOSTS = Path(__file__).parents[2] / ".tools" / "hosts"
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
@@ -74,7 +74,7 @@ class Kernel:
 
     def shown(self, cell):
         """The cell's last display, as it now stands."""
-        display = self.of(cell, "display_data")[-1]
+        display = [each for each in self.of(cell, "display_data") if "text/latex" not in each["data"]][-1]
         updates = [each["content"] for each in self.messages if each["msg_type"] == "update_display_data"]
         return [display, *(each for each in updates if each["transient"] == display.get("transient"))][-1]["data"]
 
@@ -105,15 +105,11 @@ class Kernel:
 
 
 @contextlib.contextmanager
-def running_kernel(folder, *, old=False, load=True, env=None):
-    manager = KernelManager(connection_file=str(folder / ".kernel.json"), transport="ipc", ip=str(folder / ".k"))
-    manager._kernel_spec = KernelSpec(argv=[sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"])
-    env = (
-        os.environ
-        | {"IPYTHONDIR": str(folder / ".ipython")}
-        | ({"PYTHONPATH": str(OLD_KERNEL)} if old else {})
-        | (env or {})
-    )
+def running_kernel(folder, *, python=sys.executable, load=True, env=None):
+    address = {"ip": "127.0.0.1"} if sys.platform == "win32" else {"transport": "ipc", "ip": str(folder / ".k")}
+    manager = KernelManager(connection_file=str(folder / ".kernel.json"), **address)
+    manager._kernel_spec = KernelSpec(argv=[str(python), "-m", "ipykernel_launcher", "-f", "{connection_file}"])
+    env = os.environ | {"IPYTHONDIR": str(folder / ".ipython")} | (env or {})
     env.pop("PYTEST_CURRENT_TEST", None)  # ipykernel behaves differently when it sees this.
     manager.start_kernel(cwd=folder, env=env)
     client = manager.client()

@@ -63,6 +63,7 @@ class ResultRecord(Struct, omit_defaults=True, tag="kept", tag_field="type", gc=
     items: int | None = None
     back_edge: int | None = field(default=None, name="way_back")
     lap_granted: bool = False
+    rejection: str | None = None
     was_retried: bool = False
     was_passed_over: bool = False
     """The scheduler skipped it, and will again."""

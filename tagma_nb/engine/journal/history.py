@@ -12,15 +12,17 @@ from typing import NamedTuple
 
 import msgspec
 
+from ...approvals import ApprovalRequest, Decision
 from ...plugins import Usage
 from ...plugins.modules import import_from
 from ...spec.load import gc_paused
 from ...spec.problems import TagmaError
 from ...spec.resolved import Spec
-from ...store.journal import Journal, RunRow
+from ...store.journal import GateRow, Journal, RunRow
 from ...store.masking import Masker
 from ...store.objects import ObjectStore
 from ...store.values import loader_for
+from ..model.descriptions import describe_event
 from ..model.events import ApprovalResolved, Event, RunEnd, TaskExpand, TaskRetry, TaskUpdate, time_of
 from ..model.state import RunState
 from ..model.status import RunStatus
@@ -48,6 +50,8 @@ class History:
     sends: dict[str, Send] = field(default_factory=dict)
     left: dict[str, str] = field(default_factory=dict)
     """The version in which the run's own tasks left each resource."""
+    decided_meanwhile: list[ApprovalResolved] = field(default_factory=list)
+    """The decisions in the inbox that the run has not yet taken."""
 
     @property
     def header(self) -> RunHeader:
@@ -55,7 +59,11 @@ class History:
 
     def state(self, spec: Spec) -> RunState:
         """As the run now stands."""
-        return self.fold(RunState(self.row.id, (task.id for task in spec.tasks), Masker()), self.to_the_end())
+        state = self.fold(RunState(self.row.id, (task.id for task in spec.tasks), Masker()), self.to_the_end())
+        for each in self.decided_meanwhile:
+            state.gates.pop(each.request_id, None)
+            state.notes += (f"The gate of `{StepId(each.task_id).short}` has been {describe_event(each)}.",)
+        return state
 
     def fold(self, state: RunState, events: Iterable[Event]) -> RunState:
         for event in events:
@@ -128,7 +136,22 @@ def read_history(journal: Journal, row: RunRow) -> History:
                 history.decisions.append(entry)
             elif isinstance(entry, TaskExpand):  # Its items start over, and no later check speaks for those before.
                 provisional.pop(entry.task_id, None)
+    history.decided_meanwhile = [_resolution(gate) for gate in journal.gates(row.id) if gate.decision]
     return history
+
+
+def _resolution(gate: GateRow) -> ApprovalResolved:
+    request = msgspec.json.decode(gate.request, type=ApprovalRequest)
+    decision = msgspec.json.decode(gate.decision or b"", type=Decision)
+    return ApprovalResolved(
+        gate.run_id,
+        request.asked_by,
+        request.id,
+        decision.outcome,
+        decision.actor,
+        decision.reason,
+        decision.decided_at,
+    )
 
 
 def _entries(journal: Journal, batches: Iterable[bytes]) -> Iterator[Entry]:

@@ -15,6 +15,7 @@ from ..model.status import RunStatus
 from .entries import Entry, RunHeader, encode
 
 _TOTALS_INTERVAL_BYTES = 8 * 1024**2
+_WHAT_IS_ASKED = ("task_id", "step", "kind", "message", "timeout_ms", "metadata", "detail", "values", "form")
 
 
 class Recorder:
@@ -134,7 +135,7 @@ class Recorder:
 def _decided_meanwhile(gate: GateRow, request: ApprovalRequest) -> Decision | None:
     """A decision holds only for what its maker was shown."""
     asked, again = (msgspec.json.decode(each, type=ApprovalRequest) for each in (gate.request, encode(request)))
-    if msgspec.structs.replace(asked, id=again.id, created_at=again.created_at) != again:
+    if any(getattr(asked, name) != getattr(again, name) for name in _WHAT_IS_ASKED):
         return None
     if gate.decision:
         return msgspec.structs.replace(msgspec.json.decode(gate.decision, type=Decision), approval_id=request.id)

@@ -26,6 +26,7 @@ _NOT_IN_FORMAT_1 = "an earlier release stored only plain data without secrets"
 def record_of(result: Result, update: TaskUpdate, mask: Masker, *, keep: bool) -> ResultRecord:
     record = ResultRecord(update, back_edge=result.back_edge, calls=result.model_calls, fingerprint=result.fingerprint)
     record.lap_granted, record.is_provisional = result.lap_granted, result.is_provisional
+    record.rejection = result.rejection and mask(result.rejection)
     if result.steering_seen:
         record.steering_seen = dict(result.steering_seen)
     if result.stdout or result.stderr:
@@ -67,7 +68,7 @@ class Restorer:
         result.started_at, result.finished_at = update.started_at, update.finished_at
         result.conversation, result.tool_calls = update.conversation, update.tool_calls
         result.normalized_output, result.detail, result.inputs = update.normalized_output, update.detail, update.inputs
-        result.fingerprint, result.is_reused = record.fingerprint, True
+        result.fingerprint, result.is_reused, result.rejection = record.fingerprint, True, record.rejection
         if any(record.output_sizes):
             self._restore_streams(record, result)
         if record.displays:

@@ -8,7 +8,7 @@ from .host import Question
 
 async def run_ask(context: TaskContext) -> None:
     task, result = context.task, context.result
-    message = filled_text(task, context.scope.text)
+    result.detail = message = filled_text(task, context.scope.text)
     hidden = context.host.answers_to_hide()
     decision = await context.host.ask(
         Question(

@@ -15,6 +15,7 @@ from ...process.function_call import FunctionCall
 from ...process.observing import Observer, observed, observed_async
 from ...process.tracebacks import user_traceback
 from ...process.turns import Turn
+from ..values.previews import describe_item
 from ..values.remote import remote_value
 from ..values.rendering import describe, shorten
 from ..values.scope import Scope
@@ -148,7 +149,7 @@ def _describe(context: TaskContext, name: str, value: Any) -> str:
     producer = context.scope.pipeline.spec.tasks[source.task] if source and source.task >= 0 else None
     if not context.host.keeps or (producer and producer.settings.keep is False):
         return type(value).__name__
-    return shorten(context.mask(describe(value)), 200)
+    return shorten(context.mask(describe_item(value) if source and source.is_special("item") else describe(value)), 200)
 
 
 def _failure(context: TaskContext, error: BaseException) -> TaskError:

@@ -1,5 +1,7 @@
 """Events in words, for the log, the terminal and the replay."""
 
+import math
+
 from ...approvals import ApprovalRequest
 from ...approvals.messages import describe_decision
 from ...spec.durations import format_duration
@@ -40,7 +42,9 @@ def describe_event(event: Event) -> str:
         case ApprovalRequested():
             return f"waiting for a person: {event.request.message}"
         case ApprovalResolved():
-            return describe_decision(event.outcome, event.actor, event.reason)
+            return describe_decision(
+                "stopped" if event.outcome == "aborted" and event.actor else event.outcome, event.actor, event.reason
+            )
         case RunStart():
             return "the run begins"
         case RunError():
@@ -66,3 +70,9 @@ def approve_arguments(request: ApprovalRequest) -> list[str]:
     """The arguments of the `tagma` command that says yes to the request."""
     arguments = ["approve", request.run_id or "", StepId(request.asked_by).short]
     return [*arguments, "ANSWER"] if request.kind == "question" else arguments
+
+
+def format_cost(dollars: float) -> str:
+    """To four decimals, or to two significant digits if that takes more."""
+    decimals = max(4, 1 - math.floor(math.log10(dollars))) if 0 < dollars < 1 else 4
+    return f"${dollars:.{decimals}f}"

@@ -53,6 +53,8 @@ class Result:
     route: frozenset[int] | None = None
     comment: str | None = None
     """What its approver said."""
+    rejection: str | None = None
+    """The comment of the person who rejected it, which may be empty."""
     caveat: str | None = None
     note: str | None = None
     model_calls: tuple[str, ...] = ()

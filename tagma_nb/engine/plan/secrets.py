@@ -6,7 +6,7 @@ from typing import Any
 
 from ...spec.models import Settings
 from ...spec.resolved import Spec
-from ...store.detection import SHORTEST_PYTHON_KEY, marked_as_secret, passwords_in, secrets_within
+from ...store.detection import marked_as_secret, passwords_in, secrets_within
 from ...store.masking import Masker
 from .plan import Plan
 from .secret_uses import SecretUses, texts_of
@@ -40,9 +40,8 @@ def masker_for(
 
 
 def secrets_of_inputs(inputs: Mapping[str, Any]) -> Iterator[str]:
-    yield from marked_as_secret(inputs, SHORTEST_PYTHON_KEY)
     for name, value in inputs.items():
-        yield from secrets_within(name, value)
+        yield from secrets_within(name, value, is_variable=True)
 
 
 def _named_in_config(spec: Spec, environment: Mapping[str, str]) -> Iterator[str]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePath
 
 from ...spec.resolved import Task
+from ...store.masking import MASK
 from ...store.values import SavedValue
 from ..plan.plan import Plan
 from ..values.scope import Scope, filled_text
@@ -76,6 +77,8 @@ def words_of(step: StepContext, scope: Scope | None = None) -> CommandWords:
     """Of a command or a prompt. Raises TaskError."""
     task, cwd = step.task, str(step.cwd)
     text = filled_text(task, (scope or step.scope).text)
+    if (masked := step.mask(text)) != text:  # The names are recorded, and a part of a secret would not be recognized.
+        text = masked.replace(MASK, "secret")
     if task.kind == "command":
         return named_by(text, cwd, step.env)
     options = strings_in([as_written(each) for each in task.settings.middlewares or ()])

@@ -38,6 +38,7 @@ from ..reuse.task_reuse import TaskReuse
 from ..values.feedback import Feedback
 from ..values.rendering import shorten
 from ..values.scope import PipelineValues, Scope
+from .consequences import if_rejected
 from .gates import Gate, raise_unless_approved
 from .pipeline_run import Caller, PipelineRun
 
@@ -171,11 +172,14 @@ class Attempt:
             items.values if items else None,
             subject,
             pipeline.group.waiting_for_person(),
+            if_rejected(pipeline, self.task, question.kind, is_item=self.item is not None),
         )
         decision = await pipeline.services.gates.ask(gate)
         if question.kind == "question":
             pipeline.services.new_secrets.in_answer(pipeline.plan, self.task, decision.value)
         await pipeline.slots.acquire_outer()
+        if decision.outcome == "rejected" and question.kind != "lap":
+            self.result.rejection = decision.reason or ""
         raise_unless_approved(question, decision)
         if decision.reason:
             verb = "answered" if question.kind == "question" else "approved"

@@ -16,6 +16,8 @@ async def choose_branch(context: TaskContext, scheduler: Scheduler) -> None:
     task, result = context.task, context.result
     scope = context.scope.with_origins(context.plan.branch_origins)
     after = "success" if result.status is Status.SUCCESS else "failure"
+    if result.rejection is not None:
+        after = "rejection"
     back_edge, goes_on = None, True
     for index, (_, edge) in enumerate(task.back_edges):
         if edge.after == after and (edge.when is None or await is_true(context, scope, edge.when)):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from ..model.descriptions import format_cost
 from ..model.status import AbortReason
 from .event_bus import EventBus
 
@@ -32,6 +33,8 @@ class Budget:
 
     def enforce(self) -> None:
         if self._limit and self._spent >= self._limit:
-            self._abort(AbortReason.COST, f"the run has cost ${self._spent:.4f}, and `max_cost_usd` is {self._limit:g}")
+            self._abort(
+                AbortReason.COST, f"the run has cost {format_cost(self._spent)}, and `max_cost_usd` is {self._limit:g}"
+            )
         if self._outer:
             self._outer.enforce()

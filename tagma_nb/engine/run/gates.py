@@ -31,6 +31,11 @@ _LONGEST_SHOWN = 8000
 _POLL_SECONDS = 0.1
 
 
+class IfRejected(NamedTuple):
+    text: str
+    sends_back: bool = False
+
+
 class Gate(NamedTuple):
     """A question, and the step that asks it."""
 
@@ -43,6 +48,7 @@ class Gate(NamedTuple):
     """The hash of what is to be approved, which a request shows only in part."""
     waiting: contextlib.AbstractContextManager[None]
     """Entered for as long as nobody has answered."""
+    if_rejected: IfRejected
 
 
 class Gates:
@@ -94,6 +100,9 @@ class Gates:
             values={name: shorten(mask(preview(value)), _LONGEST_SHOWN) for name, value in values.items()},
             form=question.form,
             secret=question.is_secret,
+            follows=tuple(context.scope.pipeline.states[index].id for index in context.task.dependencies),
+            if_rejected=mask(gate.if_rejected.text),
+            sends_back=gate.if_rejected.sends_back,
         )
 
     def _given_in_advance(self, request: ApprovalRequest) -> Decision | None:
@@ -169,6 +178,8 @@ def raise_unless_approved(question: Question, decision: Decision) -> None:
         raise TriggerTimeoutError(f"nobody answered in {format_duration(question.timeout)}")
     if decision.outcome == "rejected":
         raise TriggerBlockedError(describe_decision("rejected", decision.actor, decision.reason))
+    if decision.outcome == "aborted" and decision.actor:
+        raise TriggerBlockedError(describe_decision("stopped", decision.actor, decision.reason))
     if decision.outcome == "aborted":
         raise TriggerBlockedError(describe_decision("the request was aborted", None, decision.reason))
 

@@ -19,6 +19,7 @@ from ..model.step_id import StepId
 from ..reuse.arguments import claim
 from ..reuse.reads import name_items
 from ..reuse.saving import Saver
+from ..values.previews import describe_item
 from ..values.rendering import describe, is_table
 from .expressions import evaluate
 
@@ -73,7 +74,7 @@ def gather_items(task: Task, state: TaskState, values: list[Any], result: Result
     items = state.items
     if failed := [item for item in items if item.status in FAILURES]:
         first, index = failed[0], StepId(failed[0].id).item or 0
-        which = f"item {index} ({state.mask(describe(values[index]))[:80]})"
+        which = f"item {index} ({state.mask(describe_item(values[index]))[:80]})"
         result.end(
             Status.BLOCKED if all(item.status is Status.BLOCKED for item in failed) else Status.FAILED,
             f"{len(failed)} of {len(values)} items did not succeed; {which} {VERBS[first.status]}: {first.reason}",

@@ -162,10 +162,10 @@ def _status_for(error: TaskError) -> Status:
 
 
 def _is_final(attempt: Attempt, number: int) -> bool:
-    """Whether it succeeded, or failed with no retry to follow."""
+    """Whether it succeeded, was rejected, or failed with no retry to follow."""
     pipeline, status = attempt.pipeline, attempt.result.status
     if status not in RECOVERABLE:
-        return status is Status.SUCCESS
+        return status is Status.SUCCESS or attempt.result.rejection is not None
     return not (pipeline.why_cancelled or pipeline.scheduler.will_retry(attempt.task, Outcome(status, number)))
 
 
@@ -188,6 +188,7 @@ async def _work(attempt: Attempt, reuse: StepReuse, prompt: PreparedPrompt | Non
     try:
         await (run_prompt(context, prompt) if prompt else attempt.pipeline.services.kinds[task.kind](context))
     except TaskError:
+        attempt.pipeline.services.new_secrets.in_failure(attempt.pipeline.plan, task, attempt.result)
         await reuse.finish()
         raise
     await reuse.finish()

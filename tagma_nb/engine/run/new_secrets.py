@@ -43,6 +43,12 @@ class NewSecrets:
             with contextlib.suppress(TaskError):  # The task is about to fail for it.
                 self._guess("", dict(outputs_of(task, result)) if task.outputs else None)
 
+    def in_failure(self, plan: Plan, task: Task, result: Result) -> None:
+        """A command may print its outputs and then fail."""
+        for use in self.uses.of_results.get((plan, task.index), ()):
+            if use.name:
+                self._mask.add(use.secrets_in(_value_for(use, task, result)))
+
     def _guess(self, name: str, value: Any) -> None:
         if value is not None and (found := set(secrets_within(name, value)) - self._mask.secrets):
             self._guesses += len(found)

@@ -27,7 +27,7 @@ class LapFeedback:
         self._reports = [
             (each.label, copy.copy(each.result), each.reason)
             if each.result and each.status is Status.SUCCESS
-            else (each.label, _as_result(failure_report(each)), None)
+            else (each.label, _as_result(_why_sent_back(each)), None)
             for each in senders
         ]
         self.results = [result for _, result, _ in self._reports]
@@ -46,6 +46,11 @@ class LapFeedback:
                 text = describe(value)
             if text := "\n\n".join(filter(None, [text, comment])):
                 yield f"Feedback from {sender}", text
+
+
+def _why_sent_back(task: TaskState) -> str:
+    rejection = task.result.rejection if task.result else None
+    return failure_report(task) if rejection is None else rejection
 
 
 def _as_result(text: str) -> Result:

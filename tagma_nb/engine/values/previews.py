@@ -1,6 +1,7 @@
 """The little of a value that views show. It is stored beside the value, so that showing a run loads nothing."""
 
 import contextlib
+import dataclasses
 import pprint
 from itertools import islice
 from typing import Any
@@ -35,6 +36,14 @@ def preview_of_saved(saved: SavedValue, mask: Masker) -> Preview:
             saved.ref.preview.description, f"{saved.ref.preview.description}, which begins:\n{', '.join(first)}"
         )
     return saved.ref.preview or Preview("not stored" if saved.ref.why_not_stored else "text")
+
+
+def describe_item(value: object) -> str:
+    """An item of a `for_each` is known by its value, so a small list, tuple or mapping is written out."""
+    if type(value) in (list, tuple, dict) or dataclasses.is_dataclass(type(value)) or hasattr(value, "_fields"):
+        with contextlib.suppress(Exception):  # It is the user's object, and may raise anything.
+            return repr(_start_of(value, 2))
+    return describe(value)
 
 
 def is_figure(value: object) -> bool:

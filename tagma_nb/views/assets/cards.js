@@ -1,5 +1,6 @@
-/** @import { Card, Decision, FormField } from "./messages.js" */
+/** @import { Card, Decision, Html } from "./messages.js" */
 import { badge, button, element, labelled, setHtml } from "./dom.js";
+import { Form } from "./form.js";
 
 /** A card for each open gate. Each card is created once, so that text typed into it survives updates. */
 export class CardList {
@@ -11,6 +12,10 @@ export class CardList {
   /** @param {(decision: Decision) => void} send */
   constructor(send) {
     this.#send = send;
+  }
+
+  get isEmpty() {
+    return this.#cards.size === 0;
   }
 
   /** @param {Card[]} gates */
@@ -28,42 +33,40 @@ export class CardList {
         this.#cards.set(gate.id, card);
         this.root.append(card.root);
       }
-      card.showError(gate.error);
+      card.showErrors(gate);
     }
   }
 }
 
 class GateCard {
   #error = element("div", { className: "tg-error", role: "alert" });
+  #comment = element("input", { className: "tg-comment", placeholder: "Comment (optional)", "aria-label": "Comment" });
+  #form;
   #buttons;
 
   /**
    * @param {Card} gate
    * @param {(decision: Decision) => void} send
    */
-  constructor({ id, run_id, origin, task, kind, message, detail, values, form, secret }, send) {
+  constructor(gate, send) {
+    const { id, run_id, origin, task, kind, message, detail, values, evidence, expires_at, sends_back } = gate;
     const isQuestion = kind === "question";
-    const fields = form.map((field) => ({ ...field, input: inputFor(field) }));
-    const freeText = isQuestion && !form.length && (secret ? passwordInput() : element("textarea", { rows: 2 }));
-    const comment = element("input", {
-      className: "tg-comment",
-      placeholder: "Comment (optional)",
-      "aria-label": "Comment",
-    });
-    /** @type {(event: MouseEvent, outcome: Decision["outcome"]) => void} */
-    const decide = (event, outcome) => {
-      // The second click of a double click could land on the card that replaced this one.
-      if (event.detail > 1) return;
-      this.#setDisabled(true);
-      const answer = freeText
-        ? freeText.value
-        : Object.fromEntries(fields.map(({ name, input }) => [name, input.value]));
-      send({ do: "decide", id, outcome, comment: comment.value.trim(), answer });
+    /** @type {(label: string, outcome: Decision["outcome"], className: string) => HTMLButtonElement} */
+    const choice = (label, outcome, className) => {
+      /** @param {MouseEvent} event */
+      const decide = (event) => {
+        // The second click of a double click could land on the card that replaced this one.
+        if (event.detail > 1) return;
+        this.#setDisabled(true);
+        send({ do: "decide", id, outcome, comment: this.#comment.value.trim(), answer: this.#form?.answer ?? "" });
+      };
+      return button(label, decide, { className });
     };
-    this.#buttons = [
-      button(isQuestion ? "Submit" : "Approve", (event) => decide(event, "approved"), { className: "tg-yes" }),
-      button("Reject", (event) => decide(event, "rejected"), { className: "tg-no" }),
-    ];
+    const yes = choice(isQuestion ? "Submit" : "Approve", "approved", "tg-yes");
+    this.#buttons = sends_back
+      ? [yes, choice("Send back", "rejected", "tg-back"), choice("Stop", "aborted", "tg-no")]
+      : [yes, choice("Reject", "rejected", "tg-no")];
+    this.#form = isQuestion ? new Form(gate, () => yes.click()) : null;
     this.root = element(
       "section",
       {
@@ -72,36 +75,27 @@ class GateCard {
         "aria-label": `${isQuestion ? "Question" : "Approval"} for ${task}`,
       },
       badge("gate", `◆ ${task} ${isQuestion ? "has a question" : "needs your approval"}`),
+      expires_at > 0 && element("span", { className: "tg-muted" }, `Answer by ${describeTime(new Date(expires_at))}`),
       run_id && element("div", { className: "tg-muted" }, `${origin} · `, element("code", {}, run_id)),
       element("div", { className: "tg-question tg-text" }, message),
+      element("div", { className: "tg-evidence" }, ...evidence.map((each) => valueRow(each.task, fromHtml(each.html)))),
       ...Object.entries(values).map(([name, text]) =>
-        element(
-          "div",
-          { className: "tg-value" },
-          element("code", {}, name),
-          element("pre", { tabIndex: 0 }, text || "(empty)"),
-        ),
+        valueRow(name, element("pre", { tabIndex: 0 }, text || "(empty)")),
       ),
       detail && labelled("About to run", element("pre", { tabIndex: 0 }, detail)),
-      ...fields.map(({ name, description, input }) =>
-        element(
-          "label",
-          {},
-          element("b", {}, name),
-          description && element("span", { className: "tg-muted" }, ` ${description}`),
-          input,
-        ),
-      ),
-      freeText && element("label", {}, element("b", {}, "Your answer"), freeText),
+      this.#form?.root,
       this.#error,
-      element("div", { className: "tg-row" }, comment, ...this.#buttons),
+      element("div", { className: "tg-row" }, this.#comment, ...this.#buttons),
+      fromHtml(gate.if_rejected, "tg-muted tg-consequence"),
     );
+    for (const frame of this.root.querySelectorAll("iframe")) frame.addEventListener("load", () => fitHeight(frame));
   }
 
-  /** @param {Card["error"]} error */
-  showError(error) {
+  /** @param {Card} gate */
+  showErrors({ error, field_errors }) {
     setHtml(this.#error, error);
-    if (error) this.#setDisabled(false);
+    this.#form?.showErrors(field_errors);
+    if (error || Object.keys(field_errors).length) this.#setDisabled(false);
   }
 
   /** @param {boolean} disabled */
@@ -110,24 +104,33 @@ class GateCard {
   }
 }
 
-function passwordInput() {
-  return element("input", { type: "password", autocomplete: "off" });
+/**
+ * @param {string} name
+ * @param {Element} content
+ */
+function valueRow(name, content) {
+  return element("div", { className: "tg-value" }, element("code", {}, name), content);
 }
 
-/** @param {FormField} field */
-function inputFor({ type, enum: allowed, schema, default: initial, secret }) {
-  if (secret) return passwordInput();
-  const choices = allowed ?? (type === "boolean" ? ["yes", "no"] : null);
-  if (choices) {
-    const select = element("select", {}, ...["", ...choices].map((choice) => new Option(choice || "Choose…", choice)));
-    if (typeof initial === "boolean") select.value = choices[initial ? 0 : 1];
-    else select.value = String(initial ?? "");
-    return select;
-  }
-  if (type === "json" || (!type && schema && schema.type !== "string")) {
-    const value = initial === undefined || initial === null ? "" : JSON.stringify(initial);
-    return element("textarea", { rows: 3, placeholder: "JSON", value });
-  }
-  const inputMode = type === "number" ? "decimal" : "text";
-  return element("input", { inputMode, placeholder: type ?? "", value: String(initial ?? "") });
+/** @param {Html} html */
+function fromHtml(html, className = "") {
+  const created = element("div", { className });
+  setHtml(created, html);
+  return created;
+}
+
+/** @param {HTMLIFrameElement} frame */
+function fitHeight(frame) {
+  const content = frame.contentDocument?.documentElement;
+  if (!content) return;
+  new ResizeObserver(() =>
+    requestAnimationFrame(() => {
+      frame.style.height = `${content.offsetHeight}px`;
+    }),
+  ).observe(content);
+}
+
+/** @param {Date} time */
+function describeTime(time) {
+  return time.toDateString() === new Date().toDateString() ? time.toLocaleTimeString() : time.toLocaleString();
 }

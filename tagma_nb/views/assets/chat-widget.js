@@ -1,6 +1,7 @@
 /** @import { ChatModel, ChatTurn, Widget } from "./messages.js" */
 import { button, element, setHtml, setText, widgetRoot } from "./dom.js";
 import { watchFrame } from "./frame.js";
+import { watchKernel } from "./kernel.js";
 
 /** @type {Widget<ChatModel>} */
 export default {
@@ -28,10 +29,14 @@ export default {
     });
     const head = element("div", { className: "tg-head" }, title, usage);
     const controls = element("div", { className: "tg-row" }, input, send, stop);
-    el.append(widgetRoot(head, transcript, partialAnswer, error, controls));
+    const root = widgetRoot(head, transcript, partialAnswer, error, controls);
+    el.append(root);
+    const stopWatching = watchKernel(model, root, "To go on, run the pipeline's cell and this one again.", () => {
+      partialAnswer.hidden = controls.hidden = true;
+    });
 
     let turnCount = model.get("frame").turns.length;
-    return watchFrame(model, (frame) => {
+    const stopShowing = watchFrame(model, (frame) => {
       const turns = frame.pending ? [...frame.turns, { speaker: "you", html: frame.pending }] : frame.turns;
       setText(title, `Chat with ${frame.title}`);
       setText(usage, frame.usage);
@@ -45,6 +50,10 @@ export default {
       if (frame.turns.length > turnCount) input.value = "";
       turnCount = frame.turns.length;
     });
+    return () => {
+      stopWatching();
+      stopShowing();
+    };
   },
 };
 

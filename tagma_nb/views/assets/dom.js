@@ -63,11 +63,24 @@ export function tableRow(...cells) {
 }
 
 /**
- * The outer element of a widget. Its attribute stops the notebook's shortcuts from taking keys typed inside it.
+ * The outer element of a widget. Keys that are pressed inside it never reach the notebook's shortcuts.
  * @param {Child[]} children
  */
 export function widgetRoot(...children) {
-  return element("div", { className: "tg tg-live", "data-lm-suppress-shortcuts": "true" }, ...children);
+  const root = element("div", { className: "tg tg-live", "data-lm-suppress-shortcuts": "true" }, ...children);
+  // On a click or a change of focus, JupyterLab would move the focus to the cell, unless it is in a text field.
+  for (const type of ["keydown", "mousedown", "focusin"])
+    root.addEventListener(type, (event) => event.stopPropagation());
+  return root;
+}
+
+/**
+ * Scrolls a part of a widget into view, unless the reader is looking at something else.
+ * @param {Element} part
+ */
+export function bringIntoView(part) {
+  const box = part.closest(".tg-live")?.getBoundingClientRect();
+  if (box && box.bottom > 0 && box.top < window.innerHeight) part.scrollIntoView({ block: "nearest" });
 }
 
 /**

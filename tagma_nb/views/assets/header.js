@@ -42,7 +42,7 @@ export class Header {
     const labels = [element("b", { className: "tg-title" }, name), this.#status, this.#summary, this.#clock];
     const bar = element(
       "div",
-      { className: "tg-head" },
+      { className: "tg-head tg-sticky" },
       ...labels,
       spacer(),
       this.#next,
@@ -87,6 +87,16 @@ export class Header {
     this.#elapsed = seconds;
     this.#elapsedReceivedAt = performance.now();
     this.#drawClock();
+  }
+
+  /** Returns whether the run was going. */
+  interrupt() {
+    if (!this.#isLive) return false;
+    this.close();
+    this.#status.dataset.look = "interrupted";
+    setText(this.#status, "↯ interrupted");
+    for (const each of [this.#summary, this.#next, this.#runTheRest, this.#force, this.#cancel]) each.hidden = true;
+    return true;
   }
 
   close() {

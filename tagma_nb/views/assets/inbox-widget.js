@@ -2,6 +2,7 @@
 import { CardList } from "./cards.js";
 import { button, element, setHtml, setText, spacer, widgetRoot } from "./dom.js";
 import { watchFrame } from "./frame.js";
+import { watchKernel } from "./kernel.js";
 
 /** @type {Widget<InboxModel>} */
 export default {
@@ -11,11 +12,17 @@ export default {
     const log = element("div", { role: "log" });
     const refresh = button("Refresh", () => model.send({ do: "refresh" }));
     const title = element("b", { className: "tg-title" }, "Inbox");
-    el.append(widgetRoot(element("div", { className: "tg-head" }, title, count, spacer(), refresh), cards.root, log));
-    return watchFrame(model, (frame) => {
+    const root = widgetRoot(element("div", { className: "tg-head" }, title, count, spacer(), refresh), cards.root, log);
+    el.append(root);
+    const stopWatching = watchKernel(model, root, "The gates are still open. Run this cell again to answer them.");
+    const stopShowing = watchFrame(model, (frame) => {
       setText(count, frame.count === 1 ? "1 gate is open" : `${frame.count || "No"} gates are open`);
       cards.show(frame.cards);
       setHtml(log, frame.log.map((html) => `<p>${html}</p>`).join(""));
     });
+    return () => {
+      stopWatching();
+      stopShowing();
+    };
   },
 };

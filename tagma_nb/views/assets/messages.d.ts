@@ -17,17 +17,47 @@ export type Look =
   | "skipped"
   | "cancelled"
   | "stopping"
+  | "paused"
+  | "rejected"
   | "suspended"
   | "interrupted"
   | "aborted";
 
 /** The part of anywidget's model that the widgets use. */
-export interface Model<Traits, Request, Message = never> {
+export interface Model<Traits, Request, Message = never> extends Connection {
   get<Name extends keyof Traits>(name: Name): Traits[Name];
   send(request: Request): void;
-  on(event: `change:${keyof Traits & string}`, listener: () => void): void;
+  on(event: `change:${keyof Traits & string}` | "comm_live_update", listener: () => void): void;
   on(event: "msg:custom", listener: (message: Message) => void): void;
-  off(event: `change:${keyof Traits & string}` | "msg:custom", listener: (message: Message) => void): void;
+  off(event: `change:${keyof Traits & string}` | "comm_live_update", listener: () => void): void;
+  off(event: "msg:custom", listener: (message: Message) => void): void;
+}
+
+/** How a model tells that its kernel is gone. */
+export interface Connection {
+  on(event: "comm_live_update", listener: () => void): void;
+  off(event: "comm_live_update", listener: () => void): void;
+  /** What JupyterLab's widget manager offers. Other front ends have less. */
+  widget_manager?: {
+    kernel?: { statusChanged: Signal<string>; disposed: Signal<void> };
+    context?: { model: { cells: Iterable<{ outputs?: { toJSON(): Output[]; fromJSON(outputs: Output[]): void } }> } };
+  };
+}
+
+interface Signal<Value> {
+  connect(slot: (sender: unknown, value: Value) => void): void;
+  disconnect(slot: (sender: unknown, value: Value) => void): void;
+}
+
+interface Output {
+  output_type: string;
+  data?: { "application/vnd.jupyter.widget-view+json"?: { model_id: string } };
+}
+
+/** The static outputs of a run that has ended, and the widget that they replace. */
+export interface FinalOutputs {
+  model_id: string;
+  bundles: Record<string, string>[];
 }
 
 /** The default export of a widget's entry module. `render` returns a cleanup function. */
@@ -48,6 +78,8 @@ export interface Outline {
   initial_tab: Tab;
   /** Only in a replay. */
   event_count?: number;
+  /** Only in a live run. */
+  how_to_resume?: Html;
 }
 
 export interface TaskOutline {
@@ -73,6 +105,7 @@ export interface Update {
   panel?: TaskDetails | null;
   timeline?: Html | null;
   position?: ReplayPosition;
+  final?: FinalOutputs;
   /** Seconds since the run started. */
   elapsed: number;
 }
@@ -124,8 +157,15 @@ export interface Card {
   form: FormField[];
   /** Whether the answer in words is a secret. */
   secret: boolean;
+  /** What the tasks before it gave and showed. */
+  evidence: { task: string; html: Html }[];
+  /** In milliseconds since 1970, or 0 if it never does. */
+  expires_at: number;
+  if_rejected: Html;
+  sends_back: boolean;
   /** Why the last answer was invalid, or empty. */
   error: Html;
+  field_errors: Record<string, Html>;
   /** Only in the inbox, which mixes runs. */
   run_id?: string | null;
   /** Only in the inbox: the name of the pipeline, and the gate's age. */
@@ -215,7 +255,7 @@ export type PathLevel = [pass: number | null, part: string | null];
 export interface Decision {
   do: "decide";
   id: string;
-  outcome: "approved" | "rejected";
+  outcome: "approved" | "rejected" | "aborted";
   comment: string;
   /** Free text, or the text of each form field by name. */
   answer: string | Record<string, string>;

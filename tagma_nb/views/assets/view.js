@@ -1,10 +1,11 @@
-/** @import { Outline, Row, RunModel, RunRequest, Tab, Update } from "./messages.js" */
+/** @import { Card, Outline, Row, RunModel, RunRequest, Tab, TaskDetails, Update } from "./messages.js" */
 /** @import { ReplayControls } from "./replay.js" */
 /** @import { Task } from "./tasks.js" */
 import { CardList } from "./cards.js";
-import { button, element, setHtml, setText, spacer, taskIndexAt, widgetRoot } from "./dom.js";
+import { bringIntoView, button, element, setHtml, setText, spacer, taskIndexAt, widgetRoot } from "./dom.js";
 import { Graph } from "./graph.js";
 import { Header } from "./header.js";
+import { replaceOutput, watchKernel } from "./kernel.js";
 import { Panel } from "./panel.js";
 import { Table } from "./table.js";
 import { createTasks } from "./tasks.js";
@@ -35,7 +36,9 @@ export function mountView(model, container, replay) {
     view.update(model.get("snapshot"));
   };
   /** @param {Update} update */
-  const showUpdate = (update) => view.update(update);
+  const showUpdate = (update) => (update.final ? replaceOutput(model, update.final) : view.update(update));
+  const whatToDo = model.get("outline").how_to_resume ?? "Run this cell again for a replay.";
+  const stopWatching = watchKernel(model, view.root, whatToDo, () => view.interrupt());
   model.on("change:snapshot", showSnapshot);
   model.on("msg:custom", showUpdate);
   showSnapshot();
@@ -43,6 +46,7 @@ export function mountView(model, container, replay) {
   return () => {
     model.off("change:snapshot", showSnapshot);
     model.off("msg:custom", showUpdate);
+    stopWatching();
     view.close();
   };
 }
@@ -76,6 +80,7 @@ class View {
   /** @type {Task[]} */
   #searchMatches = [];
   #userHasSelected = false;
+  #shouldRevealPanel = false;
 
   /**
    * @param {Outline} outline
@@ -89,6 +94,7 @@ class View {
     /** @param {number | null} index */
     const onSelect = (index) => {
       this.#userHasSelected = true;
+      this.#shouldRevealPanel = index !== null;
       this.#select(index);
     };
     this.#header = new Header(outline.name, this.#tasks.length, send);
@@ -104,9 +110,9 @@ class View {
       this.graph.root,
       this.#table.root,
       this.#timeline,
+      this.#panel.root,
       this.#cards.root,
       this.#hiddenCards,
-      this.#panel.root,
     );
     this.#filter.addEventListener("change", () => this.#applyFilters());
     this.#search.addEventListener("input", () => this.#applyFilters());
@@ -136,17 +142,46 @@ class View {
       this.#hiddenCards.hidden = !head.hidden_card_count;
       setText(this.#hiddenCards, `${head.hidden_card_count} more will appear as you answer these.`);
     }
-    if (cards) this.#cards.show(cards);
+    if (cards) this.#showCards(cards);
     if (timeline) setHtml(this.#timeline, timeline);
     if (position) this.#replay?.show(position);
-    if (panel) this.#panel.show(panel);
+    if (panel) this.#showPanel(panel);
     this.#header.setElapsed(elapsed);
+  }
+
+  /** Shows that whatever was going on has ended with the kernel. */
+  interrupt() {
+    this.#replay?.pause();
+    if (!this.#header.interrupt()) return;
+    const [look, caption] = /** @type {const} */ (["interrupted", "↯ interrupted"]);
+    for (const task of this.#tasks.filter(FILTERS.Active)) {
+      this.graph.updateNode(Object.assign(task, { look, caption, status: caption, progress: "" }));
+    }
+    this.#table.draw();
+    this.#cards.show([]);
+    this.#hiddenCards.hidden = this.#panel.root.hidden = true;
   }
 
   close() {
     this.#header.close();
     this.#replay?.pause();
     this.graph.viewport?.close();
+  }
+
+  /** @param {Card[]} cards */
+  #showCards(cards) {
+    const wasEmpty = this.#cards.isEmpty;
+    this.#cards.show(cards);
+    const first = this.#cards.root.firstElementChild;
+    if (wasEmpty && first) requestAnimationFrame(() => bringIntoView(first));
+  }
+
+  /** @param {TaskDetails} details */
+  #showPanel(details) {
+    this.#panel.show(details);
+    if (!this.#shouldRevealPanel || details.task !== this.#panel.selectedTask) return;
+    this.#shouldRevealPanel = false;
+    bringIntoView(this.#panel.root);
   }
 
   /** @param {Tab} tab */

@@ -1,4 +1,7 @@
 const MAX_HEIGHT = 460;
+/** A graph up to this tall keeps labels that can be read, and the page scrolls instead. */
+const MAX_UNSHRUNK_HEIGHT = 1600;
+const MIN_SHRUNK_SCALE = 0.9;
 const MAX_FIT_SCALE = 1.25;
 const MAX_SCALE = 4;
 const MIN_READABLE_SCALE = 0.6;
@@ -51,7 +54,8 @@ export class Viewport {
     const availableWidth = this.#container.clientWidth;
     if (!availableWidth) return;
     const { x, y, width, height } = this.#bounds;
-    const scale = Math.min(availableWidth / width, MAX_HEIGHT / height, MAX_FIT_SCALE);
+    const scaleForHeight = Math.max(MAX_HEIGHT / height, height <= MAX_UNSHRUNK_HEIGHT ? MIN_SHRUNK_SCALE : 0);
+    const scale = Math.min(availableWidth / width, scaleForHeight, MAX_FIT_SCALE);
     this.#height = Math.max(height * scale, scale < MIN_READABLE_SCALE ? MIN_HEIGHT_IF_UNREADABLE : 0);
     this.#container.style.height = `${this.#height}px`;
     this.#fitScale = scale;

@@ -8,13 +8,15 @@ from concurrent.futures import Future
 
 from IPython.display import DisplayHandle
 
-from ..api.hints import next_steps, without_buttons
 from ..engine.model.events import ApprovalRequested, ApprovalResolved, Event, TaskReady
 from ..engine.model.status import RunStatus
 from ..engine.run.control import RunControl
 from ..views.layout import Layout
-from ..views.static import MAX_DRAWN_TASKS, page, run_bundle
+from ..views.page import page, with_graph_copy
+from ..views.static import MAX_DRAWN_TASKS, run_bundle
 from ..views.values import message_html
+from .front_end import hides_copies, in_voila
+from .hints import how_to_resume, next_steps, without_buttons
 
 _LAYOUT_TIMEOUT = 3.0
 _LARGE_LAYOUT_DELAY = 0.3
@@ -41,10 +43,15 @@ class RunOutput:
         if is_live and self._layout:
             from ..views.widget import RunWidget
 
-            self._widget = RunWidget(control, self._layout, is_replaced=True)
+            self._widget = RunWidget(
+                control, self._layout, how_to_resume(control.spec, control.state), is_replaced=not in_voila()
+            )
             bundle = self._widget.bundle(bundle)
             control.watch(self._on_event)
         self._handle.display(bundle, raw=True)
+        self._graph_copy = DisplayHandle() if hides_copies() else None
+        if self._graph_copy:
+            self._graph_copy.display({"text/latex": "", "text/plain": ""}, raw=True)
         control.done.add_done_callback(
             lambda _: threading.Thread(target=self._finish, name="tagma-view", daemon=True).start()
         )
@@ -61,7 +68,10 @@ class RunOutput:
         is_wanted = self._widget and not self._widget.is_displayed and self._control.state.status is RunStatus.RUNNING
         lines = without_buttons(self._control.spec, self._control.state) if is_wanted else []
         html = (
-            page(f'<div class="tg-cause" data-look="gate">{"<br>".join(map(message_html, lines))}</div>')
+            page(
+                f'<div class="tg-cause" data-look="gate">{"<br>".join(map(message_html, lines))}</div>',
+                "\n".join(lines),
+            )
             if lines
             else ""
         )
@@ -95,4 +105,8 @@ class RunOutput:
         spec, state = self._control.spec, self._control.state
         hints = next_steps(spec, state, in_cell=bool(self._control.prepared.mode.cell))
         bundle = run_bundle(spec, state, self._layout.result if self._layout else None, hints)
-        self._context.run(self._handle.update, bundle, raw=True)
+        bundles = with_graph_copy(bundle) if self._graph_copy else [bundle]
+        for handle, each in zip(filter(None, [self._handle, self._graph_copy]), bundles, strict=False):
+            self._context.run(handle.update, each, raw=True)
+        if self._widget:
+            self._widget.offer_final_outputs(bundles)

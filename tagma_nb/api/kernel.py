@@ -3,6 +3,8 @@
 import asyncio
 import concurrent.futures
 import contextlib
+import contextvars
+import functools
 import queue
 import signal
 import threading
@@ -11,20 +13,19 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..api.session import Waiter
+from ..engine.model.events import ApprovalRequested, Event, TaskReady
 from ..engine.run.control import RunControl
+from .front_end import in_voila
 from .output import RunOutput
+from .waiting import Waiter
 
+_SECONDS_BEFORE_VIEW = 0.2
 _COMM_MESSAGES = ("comm_open", "comm_msg", "comm_close")
 
 
 def someone_can_click(kernel: Any) -> bool:
-    """False under nbclient, nbconvert and papermill, which all send `allow_stdin: false`."""
-    return bool(kernel.get_parent("shell").get("content", {}).get("allow_stdin"))
-
-
-def cell_id(kernel: Any) -> str | None:
-    return kernel.get_parent("shell").get("metadata", {}).get("cellId") or None
+    """False under nbclient, nbconvert and papermill, which all send `allow_stdin: false`. So does Voila."""
+    return in_voila() or bool(kernel.get_parent("shell").get("content", {}).get("allow_stdin"))
 
 
 @contextlib.contextmanager
@@ -53,11 +54,14 @@ class CommTap:
         self._stream = kernel.shell_stream
         self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._users = 0
+        self._cell: dict[str, Any] = {}
+        """The running cell's request. In a queued callback, ipykernel 7.0 cannot say which that is."""
         self._kernel_callback: Any = None
 
     @contextlib.contextmanager
     def open(self) -> Iterator[None]:
         self._users += 1
+        self._cell = self._kernel.get_parent("shell")
         if self._users == 1:
             self._kernel_callback = (
                 self._kernel_callback or self._stream._recv_callback
@@ -102,11 +106,10 @@ class CommTap:
 
     def _handle(self, identities: Any, message: dict[str, Any]) -> None:
         kernel = self._kernel
-        cell = kernel.get_parent("shell")
         kernel.shell_handlers[message["header"]["msg_type"]](self._stream, identities, message)
         self._publish("idle", message)
         if self._users:
-            self._publish("busy", cell)
+            self._publish("busy", self._cell)
 
     def _publish(self, state: str, parent: dict[str, Any]) -> None:
         self._kernel.session.send(self._kernel.iopub_socket, "status", {"execution_state": state}, parent=parent)
@@ -127,15 +130,35 @@ class KernelWaiter(Waiter):
         return self.pump_until(control.done, timeout)
 
     def run_to_end(self, control: RunControl) -> None:
-        """A resume or rerun of a cell's run gets a view too, or its gates would have no buttons."""
-        if threading.current_thread() is not threading.main_thread() or not control.prepared.mode.cell:
+        """A resume or rerun of a cell's run gets a view at once. Any other run gets one when it needs a person."""
+        if threading.current_thread() is not threading.main_thread():
             return super().run_to_end(control)
-        self.from_magic.add(control)
+        can_click, outputs = someone_can_click(self._kernel), []
+        if control.prepared.mode.cell:
+            self.from_magic.add(control)
+            outputs.append(RunOutput(control, is_live=can_click))
+        elif can_click and not control.prepared.options.get("gateway"):
+            self._when_person_is_needed(control, lambda: outputs.append(RunOutput(control, is_live=True)))
         with self.tap.open():
-            output = RunOutput(control, is_live=someone_can_click(self._kernel))
             super().run_to_end(control)
-            self.pump_until(output.is_final, None)
+            for output in outputs:
+                self.pump_until(output.is_final, None)
         return None
+
+    def _when_person_is_needed(self, control: RunControl, show: Callable[[], object]) -> None:
+        """A gate that was answered in advance, or at once by a listener, needs nobody."""
+        context = contextvars.copy_context()  # The kernel uses it to route output to this cell.
+        show_once = functools.cache(lambda: context.run(show))
+
+        def check() -> None:
+            if control.state.gates or control.state.ready:
+                show_once()
+
+        def on_event(event: Event) -> None:
+            if type(event) in (ApprovalRequested, TaskReady):
+                control.call_later(_SECONDS_BEFORE_VIEW, check)
+
+        control.watch(on_event)
 
     def pump_until(self, done: concurrent.futures.Future[Any], timeout: float | None) -> None:
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
