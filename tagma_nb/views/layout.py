@@ -24,7 +24,7 @@ from .wrapping import wrapped_layout
 
 _MAX_TASKS = 3000
 _MAX_WRAPPED_TASKS = 300
-_MAX_WIDTH, _MAX_HEIGHT = 1000, 560
+_MAX_WIDTH, _MAX_HEIGHT = 1000, 800
 """Up to this size, a picture's labels stay near the size of a notebook's text on a small screen."""
 _TIMEOUT = 60
 _CACHE_SIZE = 16

@@ -18,7 +18,8 @@ def page(html: str, text: str) -> str:
     class. So it hides the HTML and shows the text, and everything else does the reverse.
     """
     rich = f'<div class="{_CLASSES}"><style>{stylesheet("looks.css", "shared.css")}</style>{html}</div>'
-    plain = f'<pre class="{_NO_MATHS}" hidden style="display:none">{escape(clean_text(text).rstrip())}</pre>'
+    code = f"<code>{escape(clean_text(text).rstrip())}</code>"
+    plain = f'<pre class="{_NO_MATHS}" hidden style="display:none">{code}</pre>'
     return f'<div class="jp-LastModified-hidden" style="display:block">{rich}</div>{plain}'
 
 

@@ -17,6 +17,8 @@ _MARGIN, _COLUMN_GAP, _NODE_GAP = 22, 34, 12
 _CHANNEL, _LOOP_CHANNEL = 30, 20
 _LANES, _LANE_GAP, _ARROW_HEAD = 4, 4, 8
 _MAX_COLUMN_SIZE = 40
+_MAX_DROP = 2 * (NODE_HEIGHT + _NODE_GAP)
+"""A short column is centred in its row, but not so far down that it starts off the screen."""
 _COST_OF_SPLITTING = 1.7
 """Tasks of one depth read best in one column, so splitting them must make the picture this much shorter."""
 
@@ -96,7 +98,8 @@ class _Placement:
     def _place(self, row: Row, widths: list[float]) -> None:
         left, top = float(_MARGIN), self._bottoms[-1] + self._channel if self._bottoms else 0
         for number, column in enumerate(row):
-            width, first = max(widths[each] for each in column), top + (_height_of(row) - _height_of([column])) / 2
+            width = max(widths[each] for each in column)
+            first = top + min((_height_of(row) - _height_of([column])) / 2, _MAX_DROP)
             for place, index in enumerate(column):
                 self._boxes[index] = Box(left, first + place * (NODE_HEIGHT + _NODE_GAP), width, NODE_HEIGHT)
                 self._cells[index] = len(self._bottoms), number

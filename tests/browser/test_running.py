@@ -140,7 +140,7 @@ tasks:
         page.get_by_label("size").select_option("large")
         page.get_by_label("count").fill("two")
         notebook.button("Submit").click()
-        expect(page.locator(".tg-error")).to_contain_text("must be a number")
+        expect(page.locator(".tg-error:visible")).to_contain_text("must be a number")
         page.get_by_label("count").fill("2")
         notebook.button("Submit").click()
         expect(notebook.output(2)).to_contain_text("{'size': 'large', 'count': 2, 'gift': False}")

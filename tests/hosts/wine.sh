@@ -21,4 +21,5 @@ fi
 
 export WINEPATH="Z:$root/python/Library/bin" PYTHONPATH="Z:$PWD"
 (($#)) || set -- -n 2 tests/engine tests/cli tests/notebook/test_kernels.py tests/hosts
-exec wine "$root/python/python.exe" -m pytest "$@"
+# Python under wine cannot start with its streams on a file.
+true | wine "$root/python/python.exe" -m pytest "$@" 2>&1 | cat

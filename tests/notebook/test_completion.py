@@ -1,6 +1,6 @@
 import pytest
 
-from tagma_nb.notebook.completion import complete
+from tagma_nb.notebook.completion import complete, complete_command
 
 VARIABLES = {"clean": lambda: 0, "class_count": 3, "_hidden": print}
 TOP = "%%tagma\ntasks:\n  - id: fetch-data\n    command: echo {a: b} '{'\n"
@@ -12,6 +12,11 @@ TOP = "%%tagma\ntasks:\n  - id: fetch-data\n    command: echo {a: b} '{'\n"
         ("%%tagma\nta|", ["tasks: "]),
         ("%%tagma\npipeline:\n  tracks:\n    - id: a\n      on_|", ["on_failure: "]),
         ("%%tagma r --no|", ["--no-raise", "--no-cache"]),
+        (TOP + "    outputs: {score: {type: number}, size: {}}\n  - {id: b, command: '{{inputs.s|", ["score", "size"]),
+        (
+            TOP + "    outputs:\n      score:\n        schema: {}\n      size: {}\n  - id: b\n    ask: {{inputs.s|",
+            ["score", "size"],
+        ),
         (TOP + "    dep|", ["depends_on: "]),
         (TOP + "    comm|", []),
         (TOP + "  - id: b\n    comm|", ["command: "]),
@@ -60,3 +65,16 @@ def test_the_kernel_completes_and_explains(kernel):
     assert "--background" in page and "Run once for each `item`" in page
     assert "max_laps" in kernel.run("%tagma help loop")
     assert "Did you mean `loop`?" in kernel.error("%tagma help lop")["evalue"]
+
+
+@pytest.mark.parametrize(
+    ("line", "offered"),
+    [
+        ("%tagma re", ["resume", "rerun", "reject"]),
+        ("%tagma help max_l", ["max_laps"]),
+        ("%tagma reject r t --s", ["--stop"]),
+        ("%tagma run p", []),
+    ],
+)
+def test_the_line_magic_offers_commands_topics_and_options(line, offered):
+    assert [each.text for each in complete_command(line)[1]] == offered

@@ -1,8 +1,10 @@
 """What must hold on every kernel that people use."""
 
 import os
+import re
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -136,3 +138,10 @@ def test_an_async_function_that_blocks_the_kernel_can_be_stopped(any_kernel, end
     assert ends_by in any_kernel.finish(cell)["evalue"]
     time.sleep(0.1)
     assert any_kernel.run("print(r['t'].status)") == {"interrupt": "cancelled\n", "timeout": "timeout\n"}[ends_by]
+
+
+def test_installing_has_moved_none_of_a_hosts_packages(any_kernel, request):
+    pins = Path(__file__).parents[1] / "hosts" / f"{request.node.callspec.params['any_kernel']}.txt"
+    wanted = dict(re.findall(r"(\S+)==(\S+)", pins.read_text())) if pins.exists() else {}
+    code = f"from importlib.metadata import version\nprint({{name: version(name) for name in {list(wanted)}}})"
+    assert any_kernel.run(code) == f"{wanted}\n"

@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import nbformat
+import pytest
 
 from tests.support.waiting import is_alive, pids_in
 
@@ -98,7 +99,7 @@ def test_prints_displays_and_plots_stay_with_their_tasks(kernel):
     )
     cell = kernel.send("%%tagma r\ntasks:\n- {id: a, for_each: [1, 2], python: draw}")
     assert kernel.finish(cell)["status"] == "ok"
-    assert (kernel.printed(cell), len(kernel.of(cell, "display_data"))) == ("", 1)
+    assert (kernel.printed(cell), len(kernel.displays(cell))) == ("", 1)
     shown = "[(i.stdout, [d['text/plain'][:7] for d in i.displays]) for i in r['a'].items]"
     expected = [(f"task {item}\n", ["{'shown", "<Figure"]) for item in (1, 2)]
     assert kernel.run(f"print(r['a'].value, {shown})") == f"[1, 1] {expected}\n"
@@ -143,7 +144,7 @@ def test_terminal_ipython(tmp_path):
 
 def test_where_the_widget_does_not_load_the_cell_says_how_else_to_answer(kernel):
     cell = kernel.send("%%tagma\ntasks: [{id: ship, command: echo, trigger: manual}]")
-    kernel.until(lambda: len(kernel.of(cell, "display_data")) == 2)
+    kernel.until(lambda: len(kernel.displays(cell)) == 2)
     command = kernel.shown(cell)["text/plain"].split("`")[1].split()
     assert subprocess.run([sys.executable, "-m", "tagma_nb", *command[1:]], cwd=kernel.folder).returncode == 0
     assert (kernel.finish(cell)["status"], kernel.shown(cell)["text/plain"]) == ("ok", "")
@@ -167,3 +168,29 @@ def test_a_traceback_shows_the_users_cell_and_not_the_librarys_insides(kernel):
         "KeyError: 'salez'",
         False,
     )
+
+
+@pytest.mark.parametrize(
+    ("topic", "said"),
+    [("max_laps", "in `loop`"), ("message", "in `manual`"), ("--step", "Next button"), ("gate", "Waits for a person")],
+)
+def test_help_knows_nested_keys_options_and_common_words(kernel, topic, said):
+    assert said in kernel.run(f"%tagma help {topic}")
+
+
+def test_a_refused_definition_or_server_leaves_no_old_one_behind(kernel):
+    kernel.run("%%tagma old --define\ntasks: [{id: a, command: echo}]")
+    kernel.error("%%tagma old --define\ntasks: [{id: a}]")
+    (file := kernel.folder / "served.yaml").write_text("{start_on: {file: in/*}, tasks: [{id: a, command: echo}]}")
+    kernel.run("%tagma serve served.yaml")
+    file.write_text("tasks: [")
+    kernel.error("%tagma serve served.yaml")
+    assert kernel.run("print('old' in globals(), _server.has_stopped.is_set())") == "False True\n"
+
+
+def test_a_run_from_python_gets_a_view_when_it_needs_a_person(kernel):
+    cell = kernel.send(
+        "import tagma_nb\nprint(tagma_nb.load_pipeline('tasks: [{id: a, command: echo, trigger: manual}]').run().status)"
+    )
+    kernel.click(kernel.widget(cell))
+    assert (kernel.finish(cell)["status"], kernel.printed(cell)) == ("ok", "success\n")

@@ -72,9 +72,13 @@ class Kernel:
     def printed(self, cell):
         return "".join(each["text"] for each in self.of(cell, "stream"))
 
+    def displays(self, cell):
+        """Without the copy of a graph that only an export shows."""
+        return [each for each in self.of(cell, "display_data") if "text/latex" not in each["data"]]
+
     def shown(self, cell):
         """The cell's last display, as it now stands."""
-        display = [each for each in self.of(cell, "display_data") if "text/latex" not in each["data"]][-1]
+        display = self.displays(cell)[-1]
         updates = [each["content"] for each in self.messages if each["msg_type"] == "update_display_data"]
         return [display, *(each for each in updates if each["transient"] == display.get("transient"))][-1]["data"]
 

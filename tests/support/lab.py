@@ -81,6 +81,10 @@ class Notebook:
     def run_all(self):
         self.command("notebook:run-all-cells")
 
+    def run_cell(self, index):
+        self.page.evaluate("index => { jupyterapp.shell.currentWidget.content.activeCellIndex = index }", index)
+        self.command("notebook:run-cell")
+
     def save(self):
         self.page.evaluate("jupyterapp.shell.currentWidget.context.save()")
         return nbformat.read(self.file, as_version=4)

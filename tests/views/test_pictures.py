@@ -45,11 +45,11 @@ def test_mermaid_escapes_names_and_dashes_the_back_edge(load):
     assert "style=dashed" in looping.to_dot()
 
 
-def test_a_layout_that_fails_leaves_the_table_and_says_why(run, monkeypatch):
+def test_a_graphviz_that_fails_still_leaves_a_graph(run, monkeypatch):
     monkeypatch.setattr(shutil, "which", lambda name: None)
     monkeypatch.setattr(layout, "_WITH_PYGRAPHVIZ", "raise ImportError('libX11 is missing')")
     html = run("tasks: [{id: unlaid, command: echo hi}]")._repr_mimebundle_()["text/html"]
-    assert "libX11 is missing" in html and "✓ success" in html
+    assert "data:image/svg+xml" in html and "✓ success" in html
 
 
 def test_a_saved_cell_stays_under_a_megabyte(run):

@@ -26,7 +26,7 @@ def declared_fields(interface):
 
 def test_a_widget_carries_only_its_modules_with_the_entry_last():
     *imported, entry = modules_of("inbox-widget.js")
-    assert (sorted(imported), entry) == (["cards.js", "dom.js", "frame.js"], "inbox-widget.js")
+    assert (sorted(imported), entry) == (["cards.js", "dom.js", "form.js", "frame.js", "kernel.js"], "inbox-widget.js")
     assert imported.index("dom.js") < imported.index("cards.js")
     assert "replay.js" in set(modules_of("replay-widget.js")) - set(modules_of("run-widget.js"))
 

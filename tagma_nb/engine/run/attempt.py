@@ -164,7 +164,8 @@ class Attempt:
         holds_slot = question.kind == "question"
         if holds_slot:
             pipeline.slots.release(step)
-        subject = self.result.saved.ref.hash if self.result.saved else await pipeline.driver.subject_of(self)
+        async with pipeline.services.gates.opening:
+            subject = self.result.saved.ref.hash if self.result.saved else await pipeline.driver.subject_of(self)
         gate = Gate(
             question,
             self.context,

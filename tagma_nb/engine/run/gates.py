@@ -55,6 +55,8 @@ class Gates:
     def __init__(self, prepared: PreparedRun, bus: EventBus, notifier: Notifier) -> None:
         self.gateway = prepared.options.get("gateway") or ApprovalGateway()
         self.have_opened: set[str] = set()
+        self.opening = asyncio.Lock()
+        """Keeps gates in the order in which they were reached, which answers from a pipe rely on."""
         self.stay_open = False
         """Set when the run is suspended, so that its gates can still be answered in the inbox."""
         self._approved, self._answers = prepared.approved, prepared.answers
