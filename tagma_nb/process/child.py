@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 import psutil
 
 from .guardian import guardian
-from .system import popen_args
+from .system import OWN_SESSION, popen_args
 from .threads import in_thread, settle, wait_out
 from .tree import TAG_VARIABLE, any_tagged, end_tree
 
@@ -124,9 +124,8 @@ def _start(
     argv: Sequence[str], cwd: str, env: Mapping[str, str], stdin: int, stdout: int, stderr: int
 ) -> "subprocess.Popen[bytes]":
     try:
-        # A new session shields the child from the kernel's interrupt, and stops it reading our terminal.
         return subprocess.Popen(
-            popen_args(argv, env), cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True
+            popen_args(argv, env), cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr, **OWN_SESSION
         )
     except OSError as error:
         if error.filename == cwd:

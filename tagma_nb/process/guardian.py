@@ -9,6 +9,7 @@ import threading
 import warnings
 
 from . import tree
+from .system import OWN_SESSION
 
 
 class Guardian:
@@ -51,7 +52,7 @@ class Guardian:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             cwd=os.path.abspath(os.sep),
-            start_new_session=True,
+            **OWN_SESSION,
         )
 
     def _write(self) -> None:

@@ -7,14 +7,17 @@ import os
 import re
 import select
 import shutil
+import subprocess
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 WINDOWS = sys.platform == "win32"
 GET_A_SHELL = "Install Git for Windows, whose `sh` is then used; or write the command as `{argv: [...]}`"
+OWN_SESSION: dict[str, Any] = {"start_new_session": True, "creationflags": getattr(subprocess, "CREATE_NO_WINDOW", 0)}
+"""Shields a child from our interrupts and our terminal. On Windows it gets a new console, in the default code page."""
 _CONSOLE_ENCODING = "oem"
 _ENABLE_ECHO_INPUT = 4
 _CMD_FLAGS = ["/d", "/s", "/c"]
