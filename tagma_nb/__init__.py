@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .engine.model.state import TaskState
     from .engine.model.status import AbortReason, RunStatus, Status
     from .evals import evaluate, open_eval
+    from .spec.decorator import task
     from .spec.durations import parse_duration
     from .spec.paths import validate_path
     from .spec.problems import PipelineError, Problem, TagmaError
@@ -50,6 +51,7 @@ __all__ = [
     "resume",
     "runs",
     "tail_lines",
+    "task",
     "truncate_for_name",
     "validate_path",
 ]
@@ -66,6 +68,7 @@ _MODULES = {
     "engine.model.status": ("AbortReason", "RunStatus", "Status"),
     "evals": ("evaluate", "open_eval"),
     "store.memories": ("Memory",),
+    "spec.decorator": ("task",),
     "spec.durations": ("parse_duration",),
     "spec.paths": ("validate_path",),
     "spec.problems": ("PipelineError", "Problem", "TagmaError"),

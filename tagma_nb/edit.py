@@ -3,7 +3,6 @@
 A config is a dict in the full form: `{"name": ..., "tracks": [{"id": ..., "tasks": [...]}]}`.
 """
 
-import dataclasses
 import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -14,6 +13,8 @@ from .plugins.registry import CATALOG
 from .spec.editing import (
     Config,
     RawDag,
+    RawEdge,
+    RawNode,
     build_raw_dag,
     create_empty_pipeline,
     full_form,
@@ -116,5 +117,10 @@ def validate_config(pipeline: Pipeline | Mapping[str, Any], workdir: str | os.Pa
 
 def build_dag(pipeline: Pipeline) -> RawDag:
     """The graph of a loaded pipeline, with its nodes in running order."""
-    dag = build_raw_dag(pipeline.spec.raw)
-    return dataclasses.replace(dag, nodes={task_id: dag.nodes[task_id] for task_id in pipeline.order()})
+    spec = pipeline.outline()
+    tasks = [spec.tasks[index] for index in spec.order]
+    needed = {task: tuple(spec.tasks[index].id for index in task.dependencies) for task in spec.tasks}
+    return RawDag(
+        {task.id: RawNode(task.id, task.track.id, needed[task]) for task in tasks},
+        [RawEdge(source, task.id) for task, sources in needed.items() for source in sources],
+    )

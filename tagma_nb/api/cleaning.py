@@ -28,7 +28,7 @@ class StoredValues(NamedTuple):
     own_size: int
     """Of those that no other run uses."""
     is_protected: bool
-    """It is live, or waits at a gate."""
+    """It is live, waits at a gate or has a label."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,7 +54,7 @@ class DiskUsage:
 def clean(workdir: str | os.PathLike[str] = ".", *, keep: str | int = 0, dry_run: bool = False) -> DiskUsage:
     """Drop the values of the least recently used runs, until the store is no larger than `keep`, such as "2GB".
 
-    The runs stay in the history. One that is live, or waits at a gate, keeps its values.
+    The runs stay in the history. One that is live, waits at a gate or has a label keeps its values.
     """
     folder = existing_folder(workdir)
     try:

@@ -1,5 +1,6 @@
 """A run as plain data."""
 
+import contextlib
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -8,13 +9,17 @@ from ..engine.model.results import IN_STDOUT, NOT_HELD, NoValue
 from ..engine.model.state import SHOWN_BYTES, RunState, TaskState
 from ..engine.model.status import RunStatus, Status
 from ..engine.model.step_id import StepId
+from ..engine.values.item_table import columns_of, item_rows
 from ..engine.values.previews import preview_of_saved
 from ..engine.values.rendering import NotText, as_plain, describe, is_table
+from ..plugins import Elsewhere
 from ..plugins.extras import missing_extra
 from ..spec.problems import TagmaError
 from ..spec.resolved import Spec
 from ..store.folders import log_path
+from ..store.objects import ObjectGone
 from ..store.streams import OutputGone
+from ..store.values import SavedValue
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -36,7 +41,7 @@ def run_as_dict(spec: Spec, state: RunState) -> dict[str, Any]:
         "usage": msgspec.structs.asdict(state.usage),
         "started_at": state.started_at,
         "finished_at": state.finished_at,
-        "log_path": str(log_path(spec.workdir, state.run_id)),
+        "log_path": str(log_path(state.log_root or spec.workdir, state.run_id)),
         "rerun_of": state.rerun_of,
         "notes": state.notes,
         "pending": list(state.gates.values()),
@@ -45,24 +50,44 @@ def run_as_dict(spec: Spec, state: RunState) -> dict[str, Any]:
     return plain | {"tasks": {task_id: _task(task) for task_id, task in state.tasks.items()}}
 
 
-def run_as_frame(state: RunState) -> "DataFrame":
+def as_frame(rows: list[dict[str, Any]], **options: Any) -> "DataFrame":
     if lacking := missing_extra("lab", "pandas"):
         raise TagmaError(lacking)
     import pandas
 
+    frame: DataFrame = pandas.DataFrame(rows, **options)
+    return frame
+
+
+def items_as_frame(task: TaskState) -> "DataFrame":
+    if task.item_count is None:
+        raise TagmaError(f"`{task.label}` has no items. `run.to_frame()` has a row for each task.")
+
+    def load(saved: SavedValue) -> Any:
+        with contextlib.suppress(ObjectGone):
+            value = saved.load()
+            return value.fetch() if isinstance(value, Elsewhere) else value
+        return f"<{preview_of_saved(saved, task.mask).description}>"
+
+    items = task.items
+    rows = list(item_rows(items, load))
+    return as_frame(rows, index=[StepId(each.id).item for each in items], columns=columns_of(rows))
+
+
+def run_as_frame(state: RunState) -> "DataFrame":
     def row(task: TaskState) -> dict[str, Any]:
         own = {name: getattr(task, name) for name in _COLUMNS}
         own |= {"status": task.status.value, **msgspec.structs.asdict(task.usage)}
         return {"task": StepId(task.id).short, **own, "value": task.mask.data(_value(task))}
 
-    return pandas.DataFrame([row(each) for task in state.tasks.values() for each in task.walk()]).set_index("task")
+    return as_frame([row(each) for task in state.tasks.values() for each in task.walk()]).set_index("task")
 
 
 def _task(task: TaskState) -> dict[str, Any]:
     described: dict[str, Any] = msgspec.to_builtins({name: getattr(task, name) for name in _FIELDS + _MORE_FIELDS})
     described["usage"] = msgspec.structs.asdict(task.usage)
     described["value"] = task.mask.data(_value(task))
-    described["outputs"] = {name: task.mask.data(_plain(value)) for name, value in task.outputs.items()}
+    described["outputs"] = {name: task.mask.data(as_json(value)) for name, value in task.outputs.items()}
     if task.parts:
         described["parts"] = {part_id: _task(part) for part_id, part in list(task.parts.items())}
     return described
@@ -84,17 +109,17 @@ def _value(task: TaskState) -> Any:
     if result and task.is_remote:
         return f"<{describe(result.held)}>"
     try:
-        return _plain(task.value)
+        return as_json(task.value)
     except (NoValue, OutputGone):
         return None
 
 
-def _plain(value: Any) -> Any:
+def as_json(value: Any) -> Any:
     """Data as it is; a table or any other object as a short description in angle brackets."""
     if type(value) in (list, tuple):
-        return [_plain(part) for part in value]
+        return [as_json(part) for part in value]
     if type(value) is dict:
-        return {str(key): _plain(part) for key, part in value.items()}
+        return {str(key): as_json(part) for key, part in value.items()}
     try:
         if is_table(value) or getattr(value, "size", 0) > 10_000:
             raise NotText

@@ -13,6 +13,7 @@ from ..process.capture import ipython
 from ..spec.resolved import Spec
 
 _MOST_GATES = 10
+_RUN_AGAIN = "running the notebook again"
 
 
 def command_line(workdir: Path, *words: str, in_terminal: bool = False) -> str:
@@ -45,7 +46,8 @@ def next_steps(spec: Spec, state: RunState, *, in_cell: bool) -> list[str]:
     resume = command_line(spec.workdir, "resume", state.run_id)
     if state.status is RunStatus.SUSPENDED and state.gates:
         requests = list(state.gates.values())[:_MOST_GATES]
-        return [*(_how_to_answer(spec.workdir, request) for request in requests), f"Then {resume} carries on."]
+        answers = [_how_to_answer(spec.workdir, request, in_terminal=in_cell) for request in requests]
+        return [*answers, f"Then {_RUN_AGAIN if in_cell else how_to_carry_on(spec, state.run_id)} carries on."]
     if state.status is not RunStatus.FAILED or not state.failures:
         return [f"{resume} carries on from here."]
     failed = next(iter(state.failures.values()))
@@ -61,11 +63,17 @@ def next_steps(spec: Spec, state: RunState, *, in_cell: bool) -> list[str]:
     return [f"{hint} If you edit this cell, put `{option}` on its first line for one run." if in_cell else hint]
 
 
-def _how_to_answer(workdir: Path, request: ApprovalRequest) -> str:
+def how_to_carry_on(spec: Spec, run_id: str) -> str:
+    """For a suspended run. A terminal does not have the functions of a notebook."""
+    needs_notebook = not ipython() and any(":" not in task.config.python for task in spec.tasks if task.config.python)
+    return _RUN_AGAIN if needs_notebook else command_line(spec.workdir, "resume", run_id)
+
+
+def _how_to_answer(workdir: Path, request: ApprovalRequest, *, in_terminal: bool) -> str:
     step = StepId(request.asked_by)
     ref = step.without_items.short
     in_advance = {"approval": f"`--approve {ref}`", "question": f"`--answer {ref}=...`", "lap": "a higher `max_laps`"}
-    answer = command_line(workdir, *approve_arguments(request))
+    answer = command_line(workdir, *approve_arguments(request), in_terminal=in_terminal)
     return f"`{step.short}` waits for a person. Answer with {answer}, or in advance with {in_advance[request.kind]}."
 
 

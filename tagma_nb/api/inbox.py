@@ -18,9 +18,9 @@ from ..engine.reuse.definitions import stored_spec
 from ..spec.paths import existing_folder
 from ..spec.problems import TagmaError, listing
 from ..store.detection import marked_as_secret
-from ..store.journal import GateRow, Journal
+from ..store.journal import GateRow, Journal, RunRow
 from ..store.masking import Masker
-from .hints import command_line
+from .hints import command_line, how_to_carry_on
 
 
 class Inbox(list[ApprovalRequest]):
@@ -48,11 +48,7 @@ class Inbox(list[ApprovalRequest]):
             if not (gates and _decide(journal, gates[0], request, outcome, comment, value)):
                 raise TagmaError(f"`{_step_of(request)}` has been decided already, or no longer waits.")
             [run] = journal.runs(request.run_id)
-        what_next = (
-            "The run goes on."
-            if run.status == "running"
-            else f"{command_line(self.workdir, 'resume', run.id)} carries on."
-        )
+        what_next = "The run goes on." if run.status == "running" else f"Now {self._way_on(run)} carries on."
         how = {"aborted": "stopped", "rejected": "sent back" if request.sends_back else "rejected"}.get(
             outcome, outcome
         )
@@ -74,6 +70,12 @@ class Inbox(list[ApprovalRequest]):
             f"`{ref}` has no open gate in {run_id}: it has been decided, or has not been reached. "
             + (f"Open there: {others}." if own else "That run has none open.")
         )
+
+    def _way_on(self, run: RunRow) -> str:
+        header = history_of(self.workdir, run.id).header
+        if header.cell and run.status == "suspended":
+            return how_to_carry_on(stored_spec(header.definitions[0], self.workdir), run.id)
+        return command_line(self.workdir, "resume", run.id)
 
     def state_of(self, run_id: str) -> RunState:
         history = history_of(self.workdir, run_id)

@@ -107,6 +107,6 @@ class RunOutput:
         bundle = run_bundle(spec, state, self._layout.result if self._layout else None, hints)
         bundles = with_graph_copy(bundle) if self._graph_copy else [bundle]
         for handle, each in zip(filter(None, [self._handle, self._graph_copy]), bundles, strict=False):
-            self._context.run(handle.update, each, raw=True)
+            self._context.copy().run(handle.update, each, raw=True)
         if self._widget:
             self._widget.offer_final_outputs(bundles)

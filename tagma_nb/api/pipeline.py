@@ -1,16 +1,18 @@
 """Loading a pipeline, and starting it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
 from ..engine.plan.dry_run import PlannedStep, dry_run
-from ..engine.plan.options import LaunchMode, RunOptions
+from ..engine.plan.options import LaunchMode, RunOptions, namespace_of
+from ..engine.plan.planner import Planner
 from ..engine.plan.prepared import prepare_run
 from ..engine.reuse.forecast import forecast_cache
 from ..plugins.registry import CATALOG
+from ..process import child_environment
 from ..spec.load import load_spec
 from ..spec.paths import existing_folder
 from ..spec.problems import plural
@@ -65,25 +67,30 @@ class Pipeline:
         prepared = prepare_run(self.spec, inputs or {}, options, LaunchMode(run_id))
         return DryRun(dry_run(prepared, forecast_cache(prepared)))
 
+    def outline(self) -> Spec:
+        """With the edges that its functions' parameters imply, as the notebook or the script now defines them."""
+        return Planner(namespace_of({}), child_environment()).outline(self.spec)
+
     def order(self) -> list[str]:
         """The tasks' full ids, in an order in which they could run one at a time."""
-        return [self.spec.tasks[index].id for index in self.spec.order]
+        return [self.spec.tasks[index].id for index in self.outline().order]
 
     def to_dot(self) -> str:
         from ..views.dot import to_dot
 
-        return to_dot(self.spec)
+        return to_dot(self.outline())
 
     def to_mermaid(self) -> str:
         from ..views.dot import to_mermaid
 
-        return to_mermaid(self.spec)
+        return to_mermaid(self.outline())
 
     def to_svg(self) -> str:
         from ..views.drawing import draw
         from ..views.layout import Layout
 
-        return draw(self.spec, Layout(self.spec).result.result(), standalone=True)
+        spec = self.outline()
+        return draw(spec, Layout(spec).result.result(), standalone=True)
 
     def to_yaml(self) -> str:
         from ..spec.writer import to_yaml
@@ -96,7 +103,8 @@ class Pipeline:
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         from ..views.static import pipeline_bundle, wait_for_layout
 
-        return pipeline_bundle(self.spec, wait_for_layout(self.spec))
+        spec = self.outline()
+        return pipeline_bundle(spec, wait_for_layout(spec))
 
 
 class DryRun(list[PlannedStep]):
@@ -114,16 +122,17 @@ class DryRun(list[PlannedStep]):
 
 
 def load_pipeline(
-    source: str | os.PathLike[str] | Mapping[str, Any], workdir: str | os.PathLike[str] = "."
+    source: str | os.PathLike[str] | Mapping[str, Any] | Sequence[Any], workdir: str | os.PathLike[str] = "."
 ) -> Pipeline:
-    """Load YAML text, a mapping, or a file: a Path, or a name that ends in .yaml or .yml.
+    """Load YAML text, a mapping, a list of functions or tasks, or a file: a Path, or a name that ends in .yaml or .yml.
 
     Tasks run in `workdir`, and the pipeline's paths are taken from it. Raises PipelineError, with every problem.
     """
     if isinstance(source, os.PathLike) or (isinstance(source, str) and _is_file_name(source)):
         return from_source(Source.from_file(Path(source).expanduser().absolute()), workdir)
+    source = {"tasks": source} if isinstance(source, list | tuple) else source
     if not isinstance(source, str | Mapping):
-        raise TypeError(f"a pipeline is YAML text, a mapping or a file's path, not a {type(source).__name__}.")
+        raise TypeError(f"a pipeline is YAML text, a mapping, a list or a file's path, not a {type(source).__name__}.")
     return from_source(Source(source) if isinstance(source, str) else source, workdir)
 
 
@@ -134,4 +143,4 @@ def from_source(
 
 
 def _is_file_name(text: str) -> bool:
-    return text.lower().endswith((".yaml", ".yml")) and "\n" not in text and ": " not in text
+    return text.lower().endswith((".yaml", ".yml", ".ipynb")) and "\n" not in text and ": " not in text

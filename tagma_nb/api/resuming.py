@@ -22,7 +22,7 @@ from ..plugins.modules import import_from
 from ..plugins.registry import CATALOG
 from ..spec.load import load_spec
 from ..spec.names import python_name
-from ..spec.problems import PipelineError
+from ..spec.problems import PipelineError, listing
 from ..spec.resolved import Spec
 from ..spec.source import Source
 from ..store.objects import ObjectGone, ObjectStore
@@ -78,7 +78,7 @@ def _prepare(
     if spec.workdir != request.workdir:
         raise PipelineError.of(f"the run is in {request.workdir}, but this pipeline's workdir is {spec.workdir}.")
     loader = loader_for(
-        ObjectStore(request.workdir, request.run_id), namespace, functools.partial(import_from, request.workdir)
+        ObjectStore(request.workdir, request.run_id), namespace, functools.partial(import_from, spec.code_dir)
     )
     earlier_inputs = {} if mode.replaces_inputs else _earlier_inputs(header, earlier, namespace, changed_inputs, loader)
     own = cast(
@@ -87,6 +87,12 @@ def _prepare(
     own["namespace"] = ChainMap(cast(dict[str, Any], namespace), stand_ins(header.definitions, namespace, loader))
     if request.ref is None and not own.get("only"):
         own["only"] = [ref for ref in header.only if ref in spec.references.index]
+    if header.overrides and "overrides" not in own:
+        if earlier is None:
+            raise PipelineError.of(f"the run had `overrides` for {listing(header.overrides, 'and')}. Give them again.")
+        own["overrides"] = earlier.options.get("overrides")
+    if not own.get("record", True):
+        raise PipelineError.of("a resume or a rerun is always recorded. Remove `record=False`.")
     # An edit may have left one of the earlier inputs unread.
     mode = mode._replace(cell=mode.cell or header.cell, extra_inputs=earlier_inputs)
     prepared = prepare_run(spec, earlier_inputs | dict(changed_inputs), own, mode)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from ..approvals import ApprovalRequest, DecisionOutcome
 from ..approvals.messages import local_user
-from ..engine.journal.history import history_of
+from ..engine.journal.history import History, history_of
 from ..engine.model.events import ApprovalResolved, Listener
 from ..engine.model.state import RunState, Summary, TaskState
 from ..engine.model.status import UNFINISHED, AbortReason, RunStatus
@@ -21,15 +21,16 @@ from ..engine.reuse.definitions import stored_spec
 from ..engine.reuse.resume_plan import ResumeRequest
 from ..engine.run.control import RunControl
 from ..plugins import Usage
-from ..spec.load import gc_paused
+from ..spec.garbage import gc_paused
 from ..spec.paths import existing_folder
 from ..spec.problems import TagmaError, listing
 from ..spec.resolved import NoSuchTask, Spec
 from ..store.folders import log_path
 from .chat import Chat
-from .export import run_as_dict, run_as_frame
+from .comparing import RunDiff, RunFacts, diff
+from .export import as_json, items_as_frame, run_as_dict, run_as_frame
 from .hints import next_steps
-from .history import find_run
+from .history import find_run, set_label
 from .inbox import decide_stored
 from .resuming import ResumeOptions, prepare_resume
 from .session import session
@@ -50,6 +51,7 @@ class Run:
         self.state = state
         self._control = control
         self.state.chat_with = functools.cache(self._chat_with)
+        self.state.frame_of = items_as_frame
 
     @classmethod
     def of(cls, control: RunControl) -> Self:
@@ -110,11 +112,39 @@ class Run:
     @property
     def decisions(self) -> list[ApprovalResolved]:
         """Who decided each gate, when, and with what comment; also before a resume."""
-        return history_of(self.spec.workdir, self.id).decisions
+        return self._history().decisions
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        """Its inputs, and the notebook variables that it read. One that is not small, plain data is described."""
+        if self._control and not self._is_recorded:
+            return {
+                name: self.state.mask.data(as_json(value)) for name, value in self._control.prepared.outside.items()
+            }
+        return {name: fact.value for name, fact in RunFacts(self._history()).inputs.items()}
+
+    @property
+    def commit(self) -> str | None:
+        """The git commit that its workdir was at."""
+        return self._history().header.commit if self._is_recorded else None
+
+    @property
+    def label(self) -> str | None:
+        """The values of a run with a label are never pruned. Set it to None to let them go."""
+        return find_run(self.spec.workdir, self.id).label if self._is_recorded else None
+
+    @label.setter
+    def label(self, label: str | None) -> None:
+        set_label(self.spec.workdir, self._recorded_id, label and self.state.mask(label))
+
+    def diff(self, other: "Run | str") -> RunDiff:
+        """What differs in the other run's inputs, code and results. It may be given by its id or its label."""
+        other = other if isinstance(other, Run) else open_run(other, self.spec.workdir)
+        return diff(RunFacts(self._history()), RunFacts(other._history()))
 
     @property
     def log_path(self) -> Path:
-        return log_path(self.spec.workdir, self.id)
+        return log_path(self.state.log_root or self.spec.workdir, self.id)
 
     @property
     def tasks(self) -> Mapping[str, TaskState]:
@@ -171,13 +201,13 @@ class Run:
 
     def resume(self, **options: Unpack[ResumeOptions]) -> "Run":
         """Continue the run, and return it once it has ended. What succeeded is not run again."""
-        return _resume(ResumeRequest(self.spec.workdir, self.id), options, self._control)
+        return _resume(ResumeRequest(self.spec.workdir, self._recorded_id), options, self._control)
 
     def rerun(
         self, ref: str, *, lap: int | None = None, run_id: str | None = None, **options: Unpack[ResumeOptions]
     ) -> "Run":
         """A new run that keeps this one's results, and redoes the task and what follows it; from its last `lap`."""
-        return _resume(ResumeRequest(self.spec.workdir, self.id, ref, lap), options, self._control, run_id)
+        return _resume(ResumeRequest(self.spec.workdir, self._recorded_id, ref, lap), options, self._control, run_id)
 
     def step(self, ref: str | None = None) -> None:
         """In a run started with `step`, let a ready task go: this one, or the one that has waited longest."""
@@ -225,6 +255,8 @@ class Run:
 
     def advice(self) -> list[str]:
         """What to do next about a run that has not succeeded."""
+        if not self._is_recorded:
+            return []
         return next_steps(self.spec, self.state, in_cell=bool(self._control and self._control.prepared.mode.cell))
 
     def __repr__(self) -> str:
@@ -236,6 +268,19 @@ class Run:
         from ..views.static import run_bundle, wait_for_layout
 
         return run_bundle(self.spec, self.state, wait_for_layout(self.spec), self.advice())
+
+    @property
+    def _is_recorded(self) -> bool:
+        return self._control is None or self._control.prepared.mode.is_recorded
+
+    @property
+    def _recorded_id(self) -> str:
+        if not self._is_recorded:
+            raise TagmaError("this run was not recorded, so it has no history. Run it without `record=False`.")
+        return self.id
+
+    def _history(self) -> History:
+        return history_of(self.spec.workdir, self._recorded_id)
 
     def _chat_with(self, state: TaskState) -> Chat:
         prepared = self.control.prepared

@@ -24,6 +24,9 @@ def show(spec: Spec, state: RunState, control: RunControl | None, hints: Sequenc
     from ..views.replay import ReplayWidget
     from ..views.widget import RunWidget
 
+    if control and state.status is not RunStatus.RUNNING and not control.prepared.mode.is_recorded:
+        display_lasting(run_bundle(spec, state, wait_for_layout(spec), hints))  # There is nothing to replay.
+        return
     if control and state.status is RunStatus.RUNNING:
         widget: RunWidget | ReplayWidget = RunWidget(control, Layout(spec), how_to_resume(spec, state))
     else:

@@ -29,7 +29,7 @@ def _now() -> datetime:
 
 class FormField(Struct, frozen=True, omit_defaults=True):
     name: str
-    type: Literal["string", "number", "boolean", "enum", "json"] | None = None
+    type: Literal["string", "number", "integer", "boolean", "enum", "json"] | None = None
     enum: tuple[str, ...] | None = None
     schema: dict[str, Any] | None = None
     description: str | None = None

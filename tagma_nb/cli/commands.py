@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from ..api.cleaning import clean
-from ..api.history import find_run, latest_with_task, runs
+from ..api.history import find_run, latest_with_task, runs, set_label
 from ..api.inbox import inbox
 from ..api.pipeline import DryRun, Pipeline, load_pipeline
 from ..api.resuming import ResumeOptions, dry_resume, prepare_resume
-from ..api.run import open_run
+from ..api.run import Run, open_run
 from ..api.session import session
 from ..approvals import FormField
 from ..approvals.messages import form_of
@@ -21,7 +21,7 @@ from ..engine.reuse.resume_plan import ResumeRequest
 from ..engine.run.control import PendingLaunch
 from ..process import child_environment
 from ..spec.paths import existing_folder
-from ..spec.problems import plural
+from ..spec.problems import did_you_mean, plural
 from ..spec.reader import ParseNotes, YamlError, read_yaml
 from ..spec.resolved import NoSuchTask, Spec
 from ..spec.shapes import FREE, free_value, typed
@@ -123,6 +123,23 @@ def _decide(arguments: Namespace, variables: Variables) -> str:
     return gates.decide(request, "approved", arguments.comment, answer)
 
 
+def _label(arguments: Namespace, variables: Variables) -> str:
+    workdir = existing_folder(arguments.workdir)
+    set_label(workdir, run_id := find_run(workdir, arguments.run).id, arguments.text)
+    return f"{run_id} is labelled `{arguments.text}`." if arguments.text else f"{run_id} has no label now."
+
+
+def _export(arguments: Namespace, variables: Variables) -> str:
+    from ..api.standalone import export
+
+    found = variables.get(arguments.name)
+    if not isinstance(found, Run | Pipeline):
+        known = (name for name, each in list(variables.items()) if isinstance(each, Run | Pipeline))
+        hint = did_you_mean(arguments.name, known) or f" Run the cell `%%tagma {arguments.name}` first."
+        raise UsageError(f"`{arguments.name}` is neither a run nor a pipeline of this notebook.{hint}")
+    return export(found, arguments.name, Path(arguments.folder).expanduser(), variables)
+
+
 def _check(arguments: Namespace, variables: Variables) -> str:
     pipeline = _load(arguments)
     check_names(pipeline, arguments, variables)
@@ -154,7 +171,10 @@ _SHOW_COMMANDS: dict[str, Callable[[Namespace, Variables], object]] = {
     "schema": _schema,
     "help": _help,
     "eval": _eval,
-    "runs": lambda arguments, _: runs(arguments.workdir),
+    "runs": lambda arguments, _: runs(arguments.workdir, name=arguments.name),
+    "diff": lambda arguments, _: open_run(arguments.a, arguments.workdir).diff(arguments.b),
+    "label": _label,
+    "export": _export,
     "show": lambda arguments, _: open_run(arguments.run, arguments.workdir),
     "inbox": lambda arguments, _: inbox(arguments.workdir),
     "clean": lambda arguments, _: clean(arguments.workdir, keep=arguments.keep, dry_run=arguments.dry_run),
@@ -178,6 +198,7 @@ def _options(spec: Spec | None, arguments: Namespace, variables: Variables) -> R
         answers=answers,
         only=arguments.only,
         step=step,
+        label=arguments.label,
         cache=not arguments.no_cache,
     )
 

@@ -58,6 +58,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "help": "answer an `ask` in advance; repeats",
     },
     "--only": {**_REPEATABLE, "metavar": "TASK", "help": "run just this task and what it needs; repeats"},
+    "--label": {"metavar": "TEXT", "help": "name the run; its values are then never pruned"},
     "--no-cache": {"action": "store_true", "help": "neither read nor write the cache"},
     "--keep": {"metavar": "SIZE", "default": "0", "help": "how much to leave, such as 2GB; by default nothing"},
     "--json": {"action": "store_true", "help": "print the result as JSON, and nothing else on standard output"},
@@ -74,7 +75,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--stop": {"action": "store_true", "help": "end the task, where a rejection would send the run back"},
     "--format": {"choices": ["dot", "mermaid", "svg"], "help": "the form of the graph; in a terminal, dot by default"},
 }
-_RUN_OPTIONS = ("--workdir", "--input", "--approve", "--answer", "--only", "--no-cache")
+_RUN_OPTIONS = ("--workdir", "--input", "--approve", "--answer", "--only", "--no-cache", "--label")
 _NOTEBOOK_OPTIONS = ("--step", "--background", "--no-raise")
 
 
@@ -126,9 +127,19 @@ def command_parser(*, in_notebook: bool) -> argparse.ArgumentParser:
     command("check", "find a pipeline's problems without running it", "FILE", "--workdir", "--input")
     command("graph", "draw a pipeline", "FILE", "--workdir", "--format")
     json_option = () if in_notebook else ("--json",)
-    command("runs", "list the stored runs", "", "--workdir", *json_option)
     command(
-        "show", "show a stored run: by its id or its pipeline's name, or the latest", "[RUN]", "--workdir", *json_option
+        "runs",
+        "list the stored runs, or those of one pipeline, with what differs between them",
+        "[NAME]",
+        "--workdir",
+        *json_option,
+    )
+    command(
+        "show",
+        "show a stored run: by its id, its label or its pipeline's name, or the latest",
+        "[RUN]",
+        "--workdir",
+        *json_option,
     )
     command(
         "resume", "resume a stored run, by default the latest", "[RUN]", "--dry-run", *_RUN_OPTIONS, *display_options
@@ -143,6 +154,16 @@ def command_parser(*, in_notebook: bool) -> argparse.ArgumentParser:
         *_RUN_OPTIONS,
         *display_options,
     )
+    command(
+        "diff",
+        "show what differs between two runs, each given by its id or its label",
+        "A B",
+        "--workdir",
+        *json_option,
+    )
+    command("label", "give a stored run a label, or with no TEXT remove it", "RUN [TEXT]", "--workdir")
+    if in_notebook:
+        command("export", "write a notebook's pipeline and the code that it needs to a folder", "NAME FOLDER")
     command("inbox", "list the open gates of all runs", "", "--workdir", *json_option)
     command("approve", "approve a gate, or answer a question", "RUN TASK [REPLY]", "--workdir", "--comment")
     command("reject", "reject a gate", "RUN TASK", "--workdir", "--comment", "--stop")

@@ -64,7 +64,7 @@ def _with_function(written: str | dict[str, Any], namespace: Mapping[str, Any], 
     if written.keys() - {"python", "weight", "must_pass"}:
         raise EvalError("a grader with `python` takes only `weight` and `must_pass` beside it.")
     try:
-        function = find_function(str(written["python"]), namespace, workdir).call
+        function = find_function(str(written["python"]), namespace, workdir, workdir).call
     except Unresolved as error:
         raise EvalError(f"graders: {error}") from None
     return grader(function, weight=written.get("weight", 1), must_pass=written.get("must_pass", False))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.display import display
 
 from ..api.front_end import cell_id, display_lasting, in_voila
-from ..api.history import latest_like
+from ..api.history import answered_runs, latest_like
 from ..api.kernel import KernelWaiter, on_interrupt, someone_can_click
 from ..api.output import RunOutput
 from ..api.pipeline import Pipeline, from_source
@@ -252,7 +252,11 @@ def _read_cell(state: MagicState, arguments: Namespace, cell: str) -> _Request |
 
 def _resume_request(pipeline: Pipeline, arguments: Namespace, cell: str) -> ResumeRequest | None:
     """A `--resume` or `--rerun` left in a cell must not reuse a success from an earlier session."""
-    last = latest_like(pipeline.spec, cell) if arguments.resume or arguments.rerun else None
+    if arguments.resume or arguments.rerun:
+        last = latest_like(pipeline.spec, cell)
+    else:  # An answer from the inbox is waiting for the notebook to be run again.
+        answered = answered_runs(pipeline.workdir)
+        last = latest_like(pipeline.spec, cell, answered) if answered else None
     if last is None or (
         last.status == "success" and not (arguments.rerun and (pipeline.workdir, last.id) in session.runs)
     ):
@@ -279,7 +283,8 @@ def _define(pipeline: Pipeline, arguments: Namespace, variables: dict[str, Any])
     except PipelineError as error:  # A later cell, or the caller, may still supply what is missing.
         notes = [f"Before it can run, {problem}" for problem in error.problems[:10]]
     variables[arguments.name or "_pipeline"] = pipeline
-    display_lasting(pipeline_bundle(pipeline.spec, wait_for_layout(pipeline.spec), notes))
+    spec = pipeline.outline()
+    display_lasting(pipeline_bundle(spec, wait_for_layout(spec), notes))
 
 
 def _parse(parser: ArgumentParser, line: str, variables: dict[str, Any]) -> Namespace:

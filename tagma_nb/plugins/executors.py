@@ -12,6 +12,13 @@ class Local:
     """Runs functions on threads of this process, and commands as its children. This is the default."""
 
 
+class Process:
+    """Runs functions in worker processes, one for each core, which stay warm between runs."""
+
+    class Options(PluginOptions):
+        pass
+
+
 class Dask:
     """Runs them on the notebook's Dask cluster; or, if there is none, on a local one that lasts for the run."""
 

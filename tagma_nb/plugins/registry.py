@@ -45,7 +45,7 @@ _handlers: dict[Category, dict[str, Any]] = {
         "llm_judge": "judge:LlmJudge",
     },
     "middlewares": {"static_context": "middlewares:StaticContext"},
-    "executors": {"local": "executors:Local", "dask": "executors:Dask"},
+    "executors": {"local": "executors:Local", "process": "executors:Process", "dask": "executors:Dask"},
 }
 
 

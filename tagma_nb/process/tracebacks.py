@@ -19,9 +19,20 @@ def _library_folders() -> tuple[str, ...]:
     return "<frozen", ours, sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()
 
 
-def user_traceback(error: BaseException) -> str:
+def without_our_frames(error: BaseException) -> BaseException:
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith("tagma_nb."):
+        frames = frames.tb_next
+    return error.with_traceback(frames)
+
+
+def error_summary(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+def user_traceback(error: BaseException | traceback.TracebackException) -> str:
     """Format only the user's frames, with the notebook's names for cells. If there are none, format all frames."""
-    whole = traceback.TracebackException.from_exception(error)
+    whole = traceback.TracebackException.from_exception(error) if isinstance(error, BaseException) else error
     if any(map(_is_user_frame, whole.stack)):
         _keep_user_frames(whole)
     return "".join(whole.format())

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from .fields import Flag, Model, Text
+from .fields import Flag, Id, Model, Text
 from .problems import listing
 
 
@@ -26,7 +26,7 @@ class Binding(Model):
     value: Any = Field(None, description="A fixed value.")
     source: Text | None = Field(None, alias="from", description="Where the value comes from.")
     default: Any = Field(None, description="The value when nothing else gives one.")
-    type: Literal["string", "number", "boolean", "enum", "json"] | None = Field(
+    type: Literal["string", "number", "integer", "boolean", "enum", "json"] | None = Field(
         None, description="What the value is turned into, and checked against."
     )
     enum: tuple[str, ...] | None = Field(None, min_length=1, description="The allowed values.")
@@ -67,9 +67,10 @@ class Binding(Model):
             if isinstance(value, bool) or (isinstance(value, str) and value in ("true", "false")):
                 return value in (True, "true")
             raise ValueError(f"must be true or false, not {_brief(value)}")
-        if self.type == "number":
-            if (number := _as_number(value)) is None:
-                raise ValueError(f"must be a number, not {_brief(value)}")
+        if self.type in ("number", "integer"):
+            number = _as_number(value)
+            if number is None or (self.type == "integer" and type(number) is not int):
+                raise ValueError(f"must be a {'whole ' * (self.type == 'integer')}number, not {_brief(value)}")
             if self.enum and number not in map(_as_number, self.enum):
                 raise ValueError(f"must be {listing(self.enum)}, not {_brief(value)}")
             return number
@@ -147,3 +148,19 @@ def _input_shorthand(value: object) -> object:
 
 Input = Annotated[InputBinding, BeforeValidator(_input_shorthand, json_schema_input_type=InputBinding | Any)]
 Output = Annotated[Binding, BeforeValidator(lambda value: {} if value is None else value)]
+
+
+def _outputs_shorthand(value: object) -> object:
+    names = [value] if isinstance(value, str) and ":" not in value else value
+    if not isinstance(names, list | tuple):
+        return value
+    if not all(isinstance(name, str) for name in names):
+        raise ValueError("a list of outputs holds only their names. For types, write `{NAME: {type: number}}`.")
+    for name in (name for name in names if names.count(name) > 1):
+        raise ValueError(f"`{name}` is listed twice. Give each output its own name.")
+    return dict.fromkeys(names)
+
+
+Outputs = Annotated[
+    dict[Id, Output], BeforeValidator(_outputs_shorthand, json_schema_input_type=dict[Id, Output] | list[str] | str)
+]

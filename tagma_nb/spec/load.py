@@ -1,20 +1,22 @@
 """Loading a source into a checked `Spec`."""
 
-import contextlib
-import gc
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
 from pydantic import BaseModel
 
+from .garbage import gc_paused
+from .linking import link
 from .models import Category, PipelineConfig, PluginRef
-from .names import check_bindings
+from .names import Names, check_bindings
+from .paths import folder_of_modules
 from .problems import PipelineError, Problems, Where, listing
 from .resolve import resolve
-from .resolved import Spec, Task
+from .resolved import Inferred, Spec, Task
 from .shapes import OptionsOf, shape_of, typed
+from .shorthand import Functions, map_tasks, written_out
 from .source import Source
 from .validation import validate
 from .workflow import Workflow
@@ -43,27 +45,53 @@ def load_spec(
     with gc_paused():
         document = unwrap(text.read(problems) if text else source, problems)
         if catalog:
-            _load_plugins(document.get("plugins"), workdir, catalog, problems)
-        raw = as_plain_data(document, catalog.options_of if catalog else lambda category, name: None)
+            _load_plugins(document.get("plugins"), workdir, text.file if text else None, catalog, problems)
+        functions: Functions = {}
+        raw = as_plain_data(document, catalog.options_of if catalog else lambda category, name: None, functions)
         del document
         spec = check(raw, workdir, problems, text)
         if catalog:
             _check_plugins(spec, catalog, problems)
     problems.raise_any()
-    return replace(spec, name=name) if name and not spec.config.name else spec
+    return replace(spec, name=spec.config.name or name or spec.name, functions=functions)
+
+
+def with_tasks_changed(spec: Spec, change: Callable[[Task, dict[str, Any]], dict[str, Any]], catalog: Catalog) -> Spec:
+    """`change` is given each task with its keys as they are written, and returns new ones. Raises PipelineError."""
+    problems, by_place = Problems(spec.source), {task.where: task for task in spec.tasks}
+    raw = map_tasks(spec.raw, lambda where, keys: change(by_place[where], keys))
+    changed = check(as_plain_data(raw, catalog.options_of), spec.workdir, problems, spec.source)
+    _check_plugins(changed, catalog, problems)
+    problems.raise_any()
+    return replace(changed, name=spec.name, functions=spec.functions, written=spec.written or spec)
+
+
+def with_edges(spec: Spec, inferred: Inferred, problems: Problems) -> Spec:
+    """With the edges that its names imply, and checked again."""
+    tasks = [replace(task, outputs=task.config.outputs or {}, back_edges=(), loop=None) for task in spec.tasks]
+    unlinked = replace(spec, tasks=tasks, loops={}, inferred=inferred, written=spec.written or spec)
+    linked = link(unlinked, problems, is_final=True)
+    if len(linked.order) == len(tasks):
+        check_bindings(Names(linked), problems)
+    return linked
 
 
 def check(raw: Mapping[str, Any], workdir: Path | None, problems: Problems, source: Source | None = None) -> Spec:
     """Check everything except plugins. Without a workdir, paths are not checked."""
     spec = resolve(raw, workdir, problems, source)
     if len(spec.order) == len(spec.tasks):
-        check_bindings(spec, problems)
+        check_bindings(Names(spec, infers=True), problems)
     return spec
 
 
-def as_plain_data(document: Mapping[str, Any], options_of: OptionsOf) -> dict[str, Any]:
+def as_plain_data(
+    document: Mapping[str, Any], options_of: OptionsOf, functions: Functions | None = None
+) -> dict[str, Any]:
+    """`functions` is filled with those that are given as objects."""
+    given = {} if functions is None else functions
     try:
-        raw: dict[str, Any] = typed(dict(document), shape_of(PipelineConfig), options_of)
+        whole = map_tasks(document, lambda _, task: written_out(task, given))
+        raw: dict[str, Any] = typed(whole, shape_of(PipelineConfig), options_of)
     except RecursionError:
         raise PipelineError.of("the pipeline contains itself, or is nested too deeply.") from None
     return raw
@@ -92,24 +120,12 @@ def unwrap(document: Any, problems: Problems) -> Mapping[str, Any]:
     raise problems.as_error()
 
 
-@contextlib.contextmanager
-def gc_paused() -> Iterator[None]:
-    """Loading allocates many objects and no garbage, and each collection would scan all of a kernel's data."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-def _load_plugins(names: object, workdir: Path, catalog: Catalog, problems: Problems) -> None:
+def _load_plugins(names: object, workdir: Path, file: Path | None, catalog: Catalog, problems: Problems) -> None:
     for position, name in enumerate(names if isinstance(names, list | tuple) else [names]):
         listed = validate(PipelineConfig, {"plugins": name and str(name)}, (), Problems())
         if listed and listed.plugins:  # A malformed name is reported with the rest of the pipeline.
             try:
-                catalog.load(listed.plugins[0], workdir)
+                catalog.load(listed.plugins[0], folder_of_modules(listed.plugins, workdir, file))
             except ImportError as error:
                 problems.add(("plugins", position), str(error))
 
@@ -136,8 +152,8 @@ def plugin_refs(spec: Spec, task: Task) -> Iterator[tuple[Where, PluginRef]]:
         yield (*task.where, "trigger"), config.trigger
     for position, completion in enumerate(config.completion):
         yield (*task.where, "completion", position), completion
-    if task.settings.executor and task.settings.executor.type != "local" and task.kind in ("python", "command"):
-        yield written_at(spec, task, "executor"), task.settings.executor
+    if executor := task.executor:
+        yield written_at(spec, task, "executor"), executor
     if task.kind == "prompt":
         assert task.settings.driver
         yield written_at(spec, task, "driver"), task.settings.driver

@@ -5,7 +5,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
-from .bindings import Input, Output
+from .bindings import Input, Outputs
+from .fan_out import Items, Matrix, MaxFailed
 from .fields import (
     Command,
     Count,
@@ -21,7 +22,7 @@ from .fields import (
     Variable,
     WorkdirPath,
 )
-from .limits import MEMORY_ID
+from .limits import FUNCTION_REFERENCE, MEMORY_ID
 from .start_on import StartOn
 from .text import Expression, Template
 
@@ -84,14 +85,6 @@ def _trusted(mode: str) -> str:
     return mode
 
 
-def _items(value: object) -> object:
-    if isinstance(value, dict):
-        raise ValueError("`for_each` takes a list, or an expression that gives one; this is a mapping.")
-    if isinstance(value, list) and len(value) == 1 and re.fullmatch(r".+ for \w+ in \S*[\w)]( if .+)?", str(value[0])):
-        raise ValueError(f'YAML read this as a list of one text. To make it Python, quote it: `"[{value[0]}]"`.')
-    return value
-
-
 Driver = Annotated[DriverRef, _or_name(DriverRef)]
 Trigger = Annotated[TriggerRef, _or_name(TriggerRef)]
 Completion = Annotated[CompletionRef, _or_name(CompletionRef)]
@@ -99,7 +92,7 @@ Middleware = Annotated[MiddlewareRef, _or_name(MiddlewareRef)]
 Executor = Annotated[ExecutorRef, _or_name(ExecutorRef)]
 Color = Annotated[str, _matching(r"#(?:[0-9a-fA-F]{3}){1,2}|[a-zA-Z]+", "is not a colour like `'#3b82f6'` or `teal`.")]
 Function = Annotated[
-    str, _matching(r"(?:[\w.]+:)?[\w.]+", "is not a function's name. Write `clean` or `module:clean`, with no call.")
+    str, _matching(FUNCTION_REFERENCE, "is not a function's name. Write `clean` or `module:clean`, with no call.")
 ]
 MemoryId = Annotated[
     str, _matching(MEMORY_ID, "cannot name a memory. Use up to 64 of a-z, 0-9, `_` and `-`, a letter first.")
@@ -195,7 +188,9 @@ class Settings(Model):
     )
     skills: Many[Text] | None = Field(None, description="Skills for prompts: folders with a SKILL.md, or their names.")
     memories: Many[MemoryId] | None = Field(None, description="Named stores of notes that outlive runs.")
-    executor: Executor | None = Field(None, description="Where functions and commands run: `local`, or `dask`.")
+    executor: Executor | None = Field(
+        None, description="Where functions and commands run: `local`, `process` or `dask`."
+    )
     cwd: WorkdirPath | None = Field(None, description="The folder to run in, from the workdir.")
     env: dict[Variable, Template] | None = Field(
         None, description="Environment variables. Each level adds to the last."
@@ -210,7 +205,7 @@ class Settings(Model):
 
 
 class TaskConfig(Settings):
-    id: Id = Field(description="The task's id, unique in its track.")
+    id: Id = Field(description="The task's id, unique in its track. By default its function's name.")
     name: Text | None = Field(None, description="The name that views show.")
     command: Command | None = Field(None, description="A shell line, `{shell: TEXT}` or `{argv: [...]}`.")
     prompt: Prose | None = Field(None, description="A prompt for an agent or a model.")
@@ -227,25 +222,42 @@ class TaskConfig(Settings):
     inputs: dict[Id, Input] | None = Field(
         None, description="Names of the task's own, and where their values come from."
     )
-    outputs: dict[Id, Output] | None = Field(None, description="Named, typed values that the task must give.")
+    outputs: Outputs | None = Field(
+        None, description="Named, typed values that the task must give; or just their names."
+    )
     when: Expression | None = Field(None, description="Skip the task unless this is true.")
     route: Expression | None = Field(
         None, description="Returns the ids of the dependents that run; the rest are skipped."
     )
     activation: Literal["all", "any", "always"] = Field("all", description="Which dependencies must have succeeded.")
-    for_each: Annotated[list[Any] | Expression, BeforeValidator(_items)] | None = Field(
-        None, description="Run once for each `item` of a list, or of an expression."
+    for_each: Items | None = Field(None, description="Run once for each `item` of a list, or for each row of a table.")
+    matrix: Matrix | None = Field(None, description="Run once for each combination of these lists. Each key is a name.")
+    max_failed: MaxFailed | None = Field(
+        None, description="How many items may fail and give None: a count, or a share such as `10%`."
     )
-    max_concurrency: Count | None = Field(None, description="The most items of `for_each` that run at once.")
+    max_concurrency: Count | None = Field(None, description="The most items that run at once.")
     retry: Retry | None = Field(None, description="Try again after a failure, a timeout or a failed check.")
     loop: Many[LoopConfig] = Field((), description="Go back to an earlier task, a bounded number of times.")
+
+    @property
+    def has_items(self) -> bool:
+        return self.for_each is not None or self.matrix is not None
+
+    @property
+    def item_expressions(self) -> list[Expression]:
+        """Those that its items are listed from."""
+        return [each for each in (self.for_each, *(self.matrix or {}).values()) if isinstance(each, Expression)]
+
+
+TaskEntry = Annotated[TaskConfig, BeforeValidator(lambda value: value, json_schema_input_type=str | TaskConfig)]
+"""A function's name may stand for its task. `shorthand` writes that out before the task is checked."""
 
 
 class Group(Settings):
     name: Text | None = Field(None, description="The name that views and logs show.")
     color: Color | None = Field(None, description="The track's colour in the graph.")
     on_failure: OnFailure | None = Field(None, description="What a failure does. By default, `skip_downstream`.")
-    tasks: Many[TaskConfig] = Field((), description="The tasks. Their order here does not order them.")
+    tasks: Many[TaskEntry] = Field((), description="The tasks. Their order here does not order them.")
 
 
 class TrackConfig(Group):

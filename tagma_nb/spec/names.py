@@ -4,6 +4,7 @@ import contextlib
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from .bindings import Binding, InputBinding
@@ -22,10 +23,20 @@ class Origin(NamedTuple):
     name: str = ""
     task: int = -1
     path: tuple[str, ...] = ()
-    """The fields that a dotted `from` takes out of the value."""
+    """The fields that a dotted `from` takes out of the value; or the key of a `matrix`, within `item`."""
 
     def is_special(self, name: str) -> bool:
         return self.kind == "special" and self.name == name
+
+
+class Need(NamedTuple):
+    """A task reads a name that only tasks which are not upstream of it offer."""
+
+    task: Task
+    name: str
+    offers: tuple[Task, ...]
+    is_optional: bool = False
+    """A default or a notebook variable would do, if the tasks turn out to be downstream."""
 
 
 class Unresolved(Exception):
@@ -46,23 +57,35 @@ def python_name(name: str) -> str:
 
 
 class Names:
-    def __init__(self, spec: Spec) -> None:
-        self._spec = spec
+    def __init__(self, spec: Spec, *, infers: bool = False) -> None:
+        """If it `infers`, a name that lacks its edge is noted in `needs`, and not refused."""
+        self.spec, self.infers = spec, infers
+        self.needs: list[Need] = []
         self._by_name: dict[str, list[Task]] = defaultdict(list)
         self._direct_outputs_cache: dict[int, dict[str, list[Task]]] = {}
-        self._producers: dict[str, list[Task]] | None = None
+
+    @cached_property
+    def _producers(self) -> dict[str, list[Task]]:
+        """By output, the tasks that declare it, last first."""
+        producers = defaultdict(list)
+        for task in (self.spec.tasks[index] for index in reversed(self.spec.order)):
+            for output in task.outputs:
+                producers[python_name(output)].append(task)
+        return producers
 
     def find(self, task: Task, name: str, *, own_inputs: bool = True) -> Origin:
         wanted = python_name(name)
         if own_inputs and task.config.inputs and (own := matching_key(task.config.inputs, wanted)):
             return Origin("binding", own)
-        if name in SPECIAL and (name != "item" or task.config.for_each is not None):
+        if task.config.matrix and (key := matching_key(task.config.matrix, wanted)):
+            return Origin("special", "item", path=(key,))
+        if name in SPECIAL and (name != "item" or task.config.has_items):
             return Origin("special", name)
         if output := self._output(task, wanted):
             return output
         upstream = [each for each in self.tasks_named(wanted) if self.is_upstream(each, task)]
         if len(upstream) > 1:
-            direct = [each for each in upstream if self._spec.ancestry.is_direct(each.index, task.index)]
+            direct = [each for each in upstream if self.spec.ancestry.is_direct(each.index, task.index)]
             upstream = direct or upstream
             upstream = [each for each in upstream if each.track is task.track] or upstream
         if len(upstream) > 1:
@@ -74,16 +97,21 @@ class Names:
 
     def upstream_output(self, task: Task, name: str) -> Origin | None:
         """The name as an output of any upstream task. A later task's output replaces an earlier one's."""
-        if self._producers is None:
-            self._producers = defaultdict(list)
-            for index in reversed(self._spec.order):
-                for output in self._spec.tasks[index].outputs:
-                    self._producers[python_name(output)].append(self._spec.tasks[index])
         latest: list[Task] = []
         for each in self._producers.get(python_name(name), ()):
             if self.is_upstream(each, task) and not any(self.is_upstream(each, later) for later in latest):
                 latest.append(each)
         return self._output_of(latest[::-1], python_name(name))
+
+    def offering(self, task: Task, name: str) -> tuple[Task, ...]:
+        """The tasks that have this id or output, and that could run before the task. Its own track's ids come first."""
+
+        def could_precede(others: Iterable[Task]) -> list[Task]:
+            return [each for each in others if each is not task and not self.is_upstream(task, each)]
+
+        named = could_precede(self.tasks_named(name))
+        named = [each for each in named if each.track is task.track] or named
+        return tuple(dict.fromkeys([*named, *reversed(could_precede(self._producers.get(python_name(name), ())))]))
 
     def own_result(self, task: Task, name: str) -> Origin | None:
         """The name as one of the task's own outputs, or as its id."""
@@ -99,7 +127,8 @@ class Names:
             return self.find(task, source or name, own_inputs=False)
         producer, path = self._split(task, source)
         if producer is None and path[0] != "outputs":
-            return self.find(task, path[0], own_inputs=False)._replace(path=path[1:])
+            origin = self.find(task, path[0], own_inputs=False)
+            return origin._replace(path=(*origin.path, *path[1:]))
         if producer and not path:
             return Origin("value", task=producer.index)
         if producer and path[0] in _STREAMS:
@@ -119,19 +148,19 @@ class Names:
 
     def tasks_named(self, name: str) -> list[Task]:
         if not self._by_name:
-            for task in self._spec.tasks:
+            for task in self.spec.tasks:
                 self._by_name[python_name(task.config.id)].append(task)
         return self._by_name.get(python_name(name), [])
 
     def is_upstream(self, upstream_task: Task, task: Task) -> bool:
-        return self._spec.ancestry.is_upstream(upstream_task.index, task.index)
+        return self.spec.ancestry.is_upstream(upstream_task.index, task.index)
 
     def suggestions_for(self, task: Task) -> Iterator[str]:
         """Names to suggest in place of a misspelt one."""
         yield from task.config.inputs or ()
         yield from self._direct_outputs(task)
-        yield from (python_name(self._spec.tasks[index].config.id) for index in task.dependencies)
-        yield from self._spec.config.inputs or ()
+        yield from (python_name(self.spec.tasks[index].config.id) for index in task.dependencies)
+        yield from self.spec.config.inputs or ()
         yield from SPECIAL
 
     def infer_prompt_outputs(self, task: Task, problems: Problems) -> None:
@@ -156,7 +185,7 @@ class Names:
                 )
                 if binding.source and not binding.source.endswith(f".{output}"):  # The type is that of one field.
                     wanted = Binding.model_construct()
-                elif prompt.config.for_each is not None:  # The command gets a list, with one element per item.
+                elif prompt.config.has_items:  # The command gets a list, with one element per item.
                     wanted = Binding.model_construct(json_schema=(binding.json_schema or {}).get("items"))
                 earlier = prompt.outputs.get(output)
                 if earlier is None or earlier.type is None:
@@ -181,7 +210,7 @@ class Names:
                 )
 
     def _prompts_providing(self, task: Task, name: str, binding: InputBinding) -> tuple[list[Task], str]:
-        tasks = self._spec.tasks
+        tasks = self.spec.tasks
         candidates = [tasks[index] for index in task.dependencies]
         if binding.source:
             if "." not in binding.source:
@@ -191,10 +220,11 @@ class Names:
                 return [], name
             name = _without_prefix(path)[0] if path else ""
             if producer:
-                candidates = [producer] if name and name not in _STREAMS and producer in candidates else []
+                is_direct = producer in candidates or not self.is_upstream(producer, task)  # Its edge is yet to come.
+                candidates = [producer] if name and name not in _STREAMS and is_direct else []
         else:
             kind = self.find(task, name, own_inputs=False).kind
-            if kind not in ("outside", "output") or name in (self._spec.config.inputs or ()):
+            if kind not in ("outside", "output") or name in (self.spec.config.inputs or ()):
                 return [], name
         if any(name in (each.config.outputs or ()) for each in candidates):
             return [], name
@@ -202,7 +232,7 @@ class Names:
 
     def _split(self, task: Task, source: str) -> tuple[Task | None, tuple[str, ...]]:
         """The task that a dotted `from` starts with, if there is one, and the rest of the path."""
-        references, path = self._spec.references, tuple(source.split("."))
+        references, path = self.spec.references, tuple(source.split("."))
         if not all(path):
             raise Unresolved(f"`{source}` is not a dotted path. Write it like `task.output` or `item.text`.")
         if path[0] == "outputs":
@@ -213,14 +243,18 @@ class Names:
         ]
         if len(path) > 2:
             interpretations.reverse()
-        found = [(self._spec.tasks[references.index[full_id]], rest) for full_id, rest in interpretations if full_id]
+        found = [(self.spec.tasks[references.index[full_id]], rest) for full_id, rest in interpretations if full_id]
         for producer, rest in found:
             if self.is_upstream(producer, task):
                 return producer, rest
         if self.find(task, path[0], own_inputs=False).kind != "outside":
             return None, path
+        for producer, rest in found if self.infers else ():
+            if producer is not task and not self.is_upstream(task, producer):
+                self.needs.append(Need(task, source, (producer,)))
+                return producer, rest
         if found:
-            raise Unresolved(not_upstream(self._spec, found[0][0], task))
+            raise Unresolved(not_upstream(self.spec, found[0][0], task))
         if self.tasks_named(path[0]) or path[-1] in _STREAMS or "outputs" in path:
             raise Unresolved(references.explain_missing(source.rpartition(".")[0].removesuffix(".outputs")))
         return None, path
@@ -232,7 +266,7 @@ class Names:
         if not producers:
             return None
         if len(producers) > 1:
-            ids = [self._spec.ref_of(producer) for producer in producers[:5]]
+            ids = [self.spec.ref_of(producer) for producer in producers[:5]]
             raise Unresolved(
                 f"`{name}` is ambiguous: it is an output of {listing(ids, 'and')}. "
                 f"Say which, with `inputs: {{{name}: {{from: {ids[0]}.{name}}}}}`."
@@ -243,8 +277,8 @@ class Names:
         if task.index not in self._direct_outputs_cache:
             by_name: dict[str, list[Task]] = {}
             for index in task.dependencies:
-                for output in self._spec.tasks[index].outputs:
-                    by_name.setdefault(python_name(output), []).append(self._spec.tasks[index])
+                for output in self.spec.tasks[index].outputs:
+                    by_name.setdefault(python_name(output), []).append(self.spec.tasks[index])
             self._direct_outputs_cache = {task.index: by_name}
         return self._direct_outputs_cache[task.index]
 
@@ -256,7 +290,7 @@ def _without_prefix(path: tuple[str, ...]) -> tuple[str, ...]:
 
 def _may_have_field(producer: Task, field: str) -> bool:
     """Text has no fields, and a name close to a declared output is treated as a typo."""
-    if producer.config.for_each is not None:
+    if producer.config.has_items:
         return field.lstrip("-").isdecimal()
     return producer.kind in ("python", "uses") and not nearest(field, producer.outputs, cutoff=0.8)
 
@@ -272,9 +306,9 @@ def not_upstream(spec: Spec, wanted: Task, task: Task) -> str:
     return f"task `{ref}` is not upstream of `{task.config.id}`: add it to `depends_on`."
 
 
-def check_bindings(spec: Spec, problems: Problems) -> None:
+def check_bindings(names: Names, problems: Problems) -> None:
     """Infer prompts' outputs, then check all that can be known of `inputs` and `outputs` without a notebook."""
-    names = Names(spec)
+    spec = names.spec
     with_inputs = [task for task in spec.tasks if task.config.inputs]
     for task in with_inputs:
         if task.kind == "command":

@@ -1,6 +1,7 @@
 """Keeping a pipeline's paths inside its workdir."""
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 
 from .problems import PipelineError
@@ -23,3 +24,14 @@ def existing_folder(workdir: str | os.PathLike[str]) -> Path:
     if not folder.is_dir():
         raise PipelineError.of(f"the workdir {folder} is not a folder. Make it first, or choose another.")
     return folder
+
+
+def folder_of_modules(modules: Collection[str], workdir: Path, file: Path | None) -> Path:
+    """The workdir, unless one of these modules is only beside the pipeline's file."""
+
+    def has(folder: Path, module: str) -> bool:
+        name = module.partition(".")[0]
+        return (folder / f"{name}.py").is_file() or any((folder / name).glob("*.py"))
+
+    is_beside = file and any(has(file.parent, each) and not has(workdir, each) for each in modules)
+    return file.parent.resolve() if file and is_beside else workdir

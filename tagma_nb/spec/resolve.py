@@ -1,14 +1,14 @@
 """From plain data to a `Spec`, with every problem on the way collected."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, get_args
 
-from .graph import Ancestry, References, cycles, reverse, topological_order
+from .graph import References
 from .limits import MAX_TASKS
-from .loops import Loop, find_loops
+from .linking import link
 from .models import DriverRef, Group, Kind, Permissions, PipelineConfig, Settings, TaskConfig, TrackConfig
+from .names import SPECIAL, matching_key, python_name
 from .problems import Problems, Where, listing
 from .resolved import Spec, Task, Track
 from .source import Source
@@ -17,7 +17,6 @@ from .validation import validate
 _KINDS: tuple[Kind, ...] = get_args(Kind)
 _SETTINGS = frozenset(Settings.model_fields)
 _NO_OUTPUTS: Mapping[str, Any] = {}
-_MAX_CYCLE_SHOWN = 12
 
 
 def resolve(raw: Mapping[str, Any], workdir: Path | None, problems: Problems, source: Source | None = None) -> Spec:
@@ -37,10 +36,8 @@ def resolve(raw: Mapping[str, Any], workdir: Path | None, problems: Problems, so
                 tasks.append(task)
 
     references = References(task.id for task in tasks)
-    order, ancestry = _link(tasks, references, problems)
-    loops = _link_loops(tasks, references, ancestry, problems) if len(order) == len(tasks) else {}
     name = config.name or (source.file.stem if source and source.file else "pipeline")
-    return Spec(name, config, raw, workdir or Path(), source, tracks, tasks, order, references, ancestry, loops)
+    return link(Spec(name, config, raw, workdir or Path(), source, tracks, tasks, references), problems, is_final=False)
 
 
 def entries(data: Mapping[str, Any], key: str, where: Where = ()) -> list[tuple[Where, Any]]:
@@ -104,6 +101,15 @@ def _check_unique(seen: dict[str, Where], own_id: str, where: Where, noun: str, 
 def _task(
     data: Any, where: Where, index: int, track: Track, settings: Settings, workdir: Path | None, problems: Problems
 ) -> Task | None:
+    if isinstance(data, str):
+        message = f"`{data:.80}` is neither a function's name nor a task. Write `{{id: NAME, command: TEXT}}`."
+        problems.add(where, f"{message} Is the space after a colon missing?" if ":" in data else message)
+        return None
+    if isinstance(data, dict) and data.get("python") == "<function>" and "id" not in data:
+        problems.add(
+            where, "this function has no name to serve as its id. Write `{'id': 'NAME', 'python': lambda ...}`."
+        )
+        return None
     config = validate(TaskConfig, data, where, problems, workdir)
     if config is None:
         return None
@@ -115,10 +121,7 @@ def _task(
     kind = kinds[0] if kinds else "command"
     if (kind == "notify" and not config.to) or (config.to and kind not in ("notify", "ask")):
         problems.add((*where, "to"), "`to` names one of the pipeline's `connections`, for a `notify` or an `ask`.")
-    if config.max_concurrency and "for_each" not in data:
-        problems.add(
-            (*where, "max_concurrency"), "on a task this limits `for_each`. To limit the run, set it at the top."
-        )
+    _check_fan_out(config, data, where, problems)
     if not _SETTINGS.isdisjoint(data):
         settings = _inherit(settings, config)
         for key in ("cwd", "env") if kind == "python" else ():
@@ -130,65 +133,17 @@ def _task(
     return Task(index, f"{track.id}.{config.id}", kind, track, config, settings, where, config.outputs or _NO_OUTPUTS)
 
 
-def _resolve_ref(ref: str, task: Task, key: Where, references: References, problems: Problems) -> int | None:
-    full_id = references.find(ref, task.track.id)
-    if full_id is None:
-        problems.add((*task.where, *key), references.explain_missing(ref, problems.hint))
-        return None
-    return references.index[full_id]
-
-
-def _link(tasks: list[Task], references: References, problems: Problems) -> tuple[list[int], Ancestry]:
-    for task in tasks:
-        needed = [_resolve_ref(ref, task, ("depends_on",), references, problems) for ref in task.config.depends_on]
-        if task.config.continue_from:
-            task.continues = _resolve_ref(task.config.continue_from, task, ("continue_from",), references, problems)
-            needed.append(task.continues)
-        task.dependencies = tuple([index for index in dict.fromkeys(needed) if index is not None])
-    dependencies = [task.dependencies for task in tasks]
-    dependents = reverse(dependencies)
-    for task, following in zip(tasks, dependents, strict=True):
-        task.dependents = tuple(following)
-    order = topological_order(dependencies, dependents)
-    if len(order) < len(tasks):
-        for cycle in cycles(dependents):
-            steps = [tasks[index].id for index in cycle]
-            if len(steps) > _MAX_CYCLE_SHOWN:
-                steps[_MAX_CYCLE_SHOWN - 2 : -2] = ["..."]
+def _check_fan_out(config: TaskConfig, data: Mapping[str, Any], where: Where, problems: Problems) -> None:
+    if "for_each" in data and "matrix" in data:
+        problems.add((*where, "matrix"), "a task has `for_each` or `matrix`. Make the list a key of the matrix.")
+    elif "for_each" not in data and "matrix" not in data:
+        if config.max_concurrency:
+            message = "on a task this limits `for_each`. To limit the run, set it at the top."
+            problems.add((*where, "max_concurrency"), message)
+        if config.max_failed is not None:
             problems.add(
-                (*tasks[cycle[0]].where, "depends_on"),
-                f"these tasks wait for each other in a cycle: {' → '.join(steps)}. Remove one dependency. "
-                f"To repeat them, give the last one `loop: {{to: {tasks[cycle[0]].config.id}, max_laps: 3}}`.",
+                (*where, "max_failed"), "this counts the items of a `for_each` or a `matrix`. Add one, or remove it."
             )
-    return order, Ancestry(dependencies, order)
-
-
-def _link_loops(tasks: list[Task], references: References, ancestry: Ancestry, problems: Problems) -> dict[int, Loop]:
-    tails: dict[int, list[int]] = defaultdict(list)
-    for task in tasks:
-        for position, back_edge in enumerate(task.config.loop):
-            can_be_rejected = task.config.trigger or (task.kind == "ask" and task.config.for_each is None)
-            if back_edge.after == "rejection" and not can_be_rejected:
-                problems.add(
-                    (*task.where, "loop", position, "after"),
-                    "nobody can reject this task as a whole. Give it `trigger: manual`, or put the loop on an `ask`.",
-                )
-            head = _resolve_ref(back_edge.to, task, ("loop", position, "to"), references, problems)
-            if head is None:
-                continue
-            if head == task.index or ancestry.is_upstream(head, task.index):
-                task.back_edges += ((head, back_edge),)
-                tails[head].append(task.index)
-            else:
-                problems.add(
-                    (*task.where, "loop", position, "to"),
-                    f"a loop goes back, but `{back_edge.to}` is not upstream of `{task.config.id}`. "
-                    "Add it to `depends_on`.",
-                )
-    if not tails:
-        return {}
-    loops = find_loops(tails, [task.dependencies for task in tasks], [task.dependents for task in tasks], ancestry.rank)
-    for loop in sorted(loops.values(), key=lambda loop: (-len(loop.body), ancestry.rank[loop.head])):
-        for index in loop.body:
-            tasks[index].loop = index if index in loops else loop.head
-    return loops
+    for key in config.matrix or ():
+        if key in SPECIAL or matching_key(config.inputs or (), python_name(key)):
+            problems.add((*where, "matrix", key), f"the task has the name `{key}` already. Rename this key.")

@@ -1,6 +1,6 @@
 """A pipeline once it is checked: references are indexes, and inheritance is applied."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -9,9 +9,23 @@ from typing import Any
 from .bindings import Binding
 from .graph import Ancestry, References
 from .loops import Loop
-from .models import CacheConfig, Kind, LoopConfig, OnFailure, PipelineConfig, Settings, TaskConfig, is_cache_on
+from .models import (
+    CacheConfig,
+    ExecutorRef,
+    Kind,
+    LoopConfig,
+    OnFailure,
+    PipelineConfig,
+    Settings,
+    TaskConfig,
+    is_cache_on,
+)
+from .paths import folder_of_modules
 from .problems import Where
 from .source import Source
+
+Inferred = Mapping[int, Mapping[int, str]]
+"""By task, each task that it needs because of a name that it reads, with the words for that name."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +66,12 @@ class Task:
         return cache if cache and is_cache_on(cache) else None
 
     @property
+    def executor(self) -> ExecutorRef | None:
+        """None if it runs here. A command has a process of its own anyway."""
+        executor, here = self.settings.executor, ("local",) if self.kind == "python" else ("local", "process")
+        return executor if executor and executor.type not in here and self.kind in ("python", "command") else None
+
+    @property
     def label(self) -> str:
         return self.config.name or self.config.id
 
@@ -79,10 +99,22 @@ class Spec:
     source: Source | None
     tracks: Sequence[Track]
     tasks: Sequence[Task]
-    order: Sequence[int]
     references: References
-    ancestry: Ancestry
+    order: Sequence[int] = ()
+    ancestry: Ancestry = field(default_factory=lambda: Ancestry((), ()))
     loops: Mapping[int, Loop] = field(default_factory=dict)
+    functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    """Those that it was given as objects, by reference."""
+    inferred: Inferred = field(default_factory=dict)
+    written: "Spec | None" = None
+    """The pipeline as it was loaded, if a run has added to it what its functions and options say."""
+
+    @cached_property
+    def code_dir(self) -> Path:
+        """The folder that its modules are imported from."""
+        references = {task.config.python for task in self.tasks if task.config.python}
+        modules = {each.partition(":")[0] for each in references if ":" in each}
+        return folder_of_modules(modules, self.workdir, self.source.file if self.source else None)
 
     @cached_property
     def dependencies(self) -> list[tuple[int, ...]]:

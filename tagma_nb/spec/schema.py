@@ -21,6 +21,8 @@ def json_schema(options: Mapping[type[PluginRef], Mapping[str, type[BaseModel] |
     definitions = schema["$defs"]
     for definition in definitions.values():
         _accept_unquoted_text(definition)
+    del definitions["TaskConfig"]["required"]
+    definitions["TaskConfig"]["anyOf"] = [{"required": ["id"]}, {"required": ["python"]}]
     for ref, known in options.items():
         definition = definitions[ref.__name__]
         definition["properties"]["type"]["examples"] = list(known)

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel, BeforeValidator
 from pydantic_core import PydanticUndefined
 
-from .bindings import Binding
+from .bindings import Binding, copy_containers
 from .models import Category, PluginRef
 from .problems import Where
 from .reader import Plain
@@ -119,7 +119,9 @@ def typed(value: Any, shape: Shape, options_of: OptionsOf) -> Any:
     mapping = {}
     for key, part in value.items():
         part_shape = keys.get(key)
-        if part_shape is None or key in ("value", "default") or not _is_unset(key, part):
+        if key == "matrix" and type(part) is dict:  # It is from Python, where a tuple is a value of its own.
+            mapping[key] = {name: copy_containers(values) for name, values in part.items()}
+        elif part_shape is None or key in ("value", "default") or not _is_unset(key, part):
             mapping[key] = typed(part, part_shape or FREE, options_of)
     return mapping
 

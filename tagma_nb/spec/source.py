@@ -1,5 +1,6 @@
 """A pipeline's text: parsing it, reporting its typos, and finding the line of any part."""
 
+import shlex
 import textwrap
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
@@ -29,6 +30,12 @@ class Source:
 
     @classmethod
     def from_file(cls, file: Path) -> Self:
+        if file.suffix.lower() == ".ipynb":
+            raise PipelineError.of(
+                f"{file.name} is a notebook, and not a pipeline's file. To run all of it, use "
+                f"`jupyter execute {shlex.quote(file.name)}` or papermill. To run its pipeline without it, write "
+                "`%tagma export NAME FOLDER` in the notebook, and then `tagma run FOLDER/NAME.yaml`."
+            )
         try:
             if file.stat().st_size > MAX_TEXT:
                 raise PipelineError.of(_TOO_LONG)

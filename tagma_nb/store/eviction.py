@@ -60,9 +60,9 @@ def usage_by_run(index: StoreIndex) -> list[RunUsage]:
 
 
 def protected_runs(workdir: Path, run_ids: Iterable[str]) -> set[str]:
-    """Those that are live, or that wait at a gate."""
+    """Those that are live, wait at a gate or have a label."""
     with Journal(workdir) as journal:
-        return journal.waiting_runs() | {run_id for run_id in run_ids if is_owned(workdir, run_id)}
+        return journal.kept_runs() | {run_id for run_id in run_ids if is_owned(workdir, run_id)}
 
 
 def evict(index: StoreIndex, workdir: Path, needed: int, why: str) -> int:

@@ -25,6 +25,8 @@ class RunRow(NamedTuple):
     seconds: float
     cost_usd: float | None
     rerun_of: str | None
+    label: str | None
+    bytes: int
 
 
 class GateRow(NamedTuple):
@@ -38,14 +40,17 @@ class GateRow(NamedTuple):
 
 
 class Journal(Database):
-    VERSION = 2
-    MIGRATIONS: ClassVar = {1: f"UPDATE gates SET subject = '{FORMAT_1_SUBJECT}' || subject"}
+    VERSION = 3
+    MIGRATIONS: ClassVar = {
+        1: f"UPDATE gates SET subject = '{FORMAT_1_SUBJECT}' || subject",
+        2: "ALTER TABLE runs ADD COLUMN label TEXT",
+    }
     """The entries of format 1 stay as they are, and are converted when they are read."""
     SCHEMA = """
         CREATE TABLE runs (
             number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, name TEXT NOT NULL,
             status TEXT NOT NULL, started_at REAL NOT NULL, seconds REAL NOT NULL DEFAULT 0, cost_usd REAL,
-            rerun_of TEXT, bytes INTEGER NOT NULL DEFAULT 0, touched_at REAL NOT NULL
+            rerun_of TEXT, bytes INTEGER NOT NULL DEFAULT 0, touched_at REAL NOT NULL, label TEXT
         );
         CREATE TABLE batches (key INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, entries BLOB NOT NULL);
         CREATE TABLE gates (
@@ -87,6 +92,9 @@ class Journal(Database):
         [(number,)] = self.execute("SELECT number FROM runs WHERE id = ?", run_id)
         [(last,)] = self.execute("SELECT max(key) FROM batches WHERE key BETWEEN ? AND ?", *_keys(number))
         return int(number * _SPAN if last is None else last + 1)
+
+    def set_label(self, run_id: str, label: str | None) -> None:
+        self.execute("UPDATE runs SET label = ? WHERE id = ?", label, run_id)
 
     def append(self, key: int, entries: bytes) -> None:
         self.execute("INSERT INTO batches VALUES (?, ?, ?)", key, zlib.crc32(entries), entries)
@@ -147,8 +155,12 @@ class Journal(Database):
         """Those that are suspended, or that were interrupted at a gate."""
         return {run_id for (run_id,) in self.execute("SELECT DISTINCT run_id FROM gates")}
 
+    def kept_runs(self) -> set[str]:
+        """Those that wait, or have a label. Neither they nor their values are pruned."""
+        return self.waiting_runs() | {run_id for (run_id,) in self.execute("SELECT id FROM runs WHERE label NOT NULL")}
+
     def prune(self, keep: int) -> None:
-        """Delete the oldest runs past `keep`, or past the size limit, but none that is live or waits at a gate.
+        """Delete the oldest runs past `keep`, or past the size limit, but none that is live or kept.
 
         A run counts for a tenth of the limit at most, so that one very large run does not push out all the others.
         """
@@ -157,11 +169,11 @@ class Journal(Database):
         if count <= keep and size <= MAX_BYTES:
             return
         with self.transaction():
-            waiting = self.waiting_runs()
+            kept = self.kept_runs()
             for number, run_id, own in self.execute(f"SELECT number, id, {size_of_run} FROM runs ORDER BY touched_at"):
                 if count <= keep and size <= MAX_BYTES:
                     break
-                if run_id not in waiting and not is_owned(self.workdir, run_id):
+                if run_id not in kept and not is_owned(self.workdir, run_id):
                     self.execute("DELETE FROM batches WHERE key BETWEEN ? AND ?", *_keys(number))
                     self.execute("DELETE FROM runs WHERE number = ?", number)
                     count, size = count - 1, size - own

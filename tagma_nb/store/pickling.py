@@ -7,7 +7,7 @@ import pickle
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from ..spec.load import gc_paused
+from ..spec.garbage import gc_paused
 from .definitions import is_definition
 from .plain import reduce_plain
 from .reducers import MIN_BUFFER_BYTES, reduce_data

@@ -28,6 +28,8 @@ class Preview(Struct, omit_defaults=True, gc=False):
     """The headings, and then the first rows."""
     image: str | None = None
     """The object that holds a figure as PNG."""
+    fields: bytes | None = None
+    """Of a record, frozen. Those that are not small, plain data are described."""
 
 
 class DefinitionRef(Struct, omit_defaults=True, gc=False):
@@ -154,7 +156,7 @@ class SavedValue:
             for each in self.ref.objects:
                 self.loader.objects.check(each, verify=verify)
             if verify and self.ref.definitions:
-                self._load_definitions()
+                self.load_definitions()
         except ObjectGone as gone:
             return str(gone)
         return None
@@ -164,13 +166,13 @@ class SavedValue:
         return SavedValue(self.ref, self.loader) if self.size > _MAX_KEPT_BYTES or self.is_shared else self
 
     def _unpickle(self, stream: Any, buffers: Iterable[Any]) -> Any:
-        definitions = self._load_definitions()
+        definitions = self.load_definitions()
         try:
             return loads(stream, buffers, definitions)
         except Exception as error:
             raise ObjectGone(f"loading it raised {type(error).__name__}: {error}") from error
 
-    def _load_definitions(self) -> Sequence[Any]:
+    def load_definitions(self) -> Sequence[Any]:
         if self.definitions is None:
             self.definitions = list(map(self._load_definition, self.ref.definitions))
         return self.definitions

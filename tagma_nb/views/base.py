@@ -1,6 +1,7 @@
 """The base class of our widgets."""
 
-from collections.abc import Mapping
+import contextvars
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import anywidget
@@ -11,11 +12,28 @@ from .resources import stylesheet
 class Widget(anywidget.AnyWidget):
     _css = stylesheet("looks.css", "shared.css", "graph.css", "view.css")
 
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        self._cell_context = contextvars.copy_context()
+        super().__init__(*arguments, **options)
+
+    def send(self, content: Any, buffers: Any = None) -> None:
+        self._in_cell_context(super().send, content, buffers)
+
+    def send_state(self, key: Any = None) -> None:
+        self._in_cell_context(super().send_state, key)
+
     def bundle(self, fallback: Mapping[str, str]) -> dict[str, Any]:
         """Returns the MIME bundle to display. A front end without widgets shows `fallback`."""
         return {**self._repr_mimebundle_()[0], **fallback}  # type: ignore[index]
 
     def close(self) -> None:
         if self.comm is not None:
-            super().close()
-            self.layout.close()  # The layout is a widget too, and would leak.
+            self._in_cell_context(super().close)
+            self._in_cell_context(self.layout.close)  # The layout is a widget too, and would leak.
+
+    def _in_cell_context(self, method: Callable[..., object], *arguments: Any) -> None:
+        """ipykernel 7.0 raises if a message is sent from a thread's context, which names no request to answer."""
+        context = self._cell_context.copy()
+        for variable, value in contextvars.copy_context().items():
+            context.run(variable.set, value)
+        context.run(method, *arguments)

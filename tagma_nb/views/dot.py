@@ -27,7 +27,7 @@ def node_label(task: Task) -> str:
 
 
 def node_width(task: Task) -> float:
-    room_for_state = 184 if task.config.for_each is not None else 116
+    room_for_state = 184 if task.config.has_items else 116
     return max(text_width(node_label(task)) * 8.6, text_width(kind_of(task)) * 6.2, room_for_state) + 24
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from html import escape
+from itertools import compress, islice
 from typing import Any
 
 from ..approvals import ApprovalRequest
@@ -9,6 +10,7 @@ from ..engine.model.descriptions import format_cost
 from ..engine.model.events import now
 from ..engine.model.step_id import StepId
 from ..engine.plan.dry_run import PlannedStep
+from ..engine.values.previews import cell_text
 from ..spec.durations import format_duration
 from ..spec.problems import plural
 from ..store.eviction import format_size
@@ -18,26 +20,39 @@ from .panel import badge
 from .plain import clean_text, one_line
 from .values import message_html, pre, table
 
-_HEADINGS = ["Run", "Pipeline", "Status", "Started", "Duration", "Cost", "Rerun of"]
+_NO_DIFFERENCE = "These runs have the same inputs, code and results."
+_MAX_COMPARED_COLUMNS = 8
 _NO_RUNS = "No run is stored here."
 _NOTHING_RAN = "This was a dry run: nothing has run."
 _MAX_HTML_ROWS = 100
 _MAX_LARGEST_RUNS = 10
 
 
-def runs_text(runs: Sequence[Any]) -> str:
-    return _aligned([_HEADINGS, *map(_run_cells, runs)]) if runs else _NO_RUNS
+def runs_text(runs: Sequence[Any], differing: Mapping[str, Mapping[str, Any]]) -> str:
+    return _aligned(_run_grid(runs, differing)) + _more_columns(differing, "\n") if runs else _NO_RUNS
 
 
-def runs_html(runs: Sequence[Any]) -> str:
-    rows = [[*map(escape, _run_cells(run))] for run in runs[:_MAX_HTML_ROWS]]
-    for row, run in zip(rows, runs, strict=False):
-        row[0], row[2] = f"<code>{row[0]}</code>", badge(run.status)
-    more = f'<p class="tg-muted">… and {len(runs) - len(rows):,} older.</p>' if len(runs) > len(rows) else ""
+def runs_html(runs: Sequence[Any], differing: Mapping[str, Mapping[str, Any]]) -> str:
+    shown = runs[:_MAX_HTML_ROWS]
+    headings, *rows = ([*map(escape, row)] for row in _run_grid(shown, differing))
+    for row, run in zip(rows, shown, strict=True):
+        row[0], row[headings.index("Status")] = f"<code>{row[0]}</code>", badge(run.status)
+    older = f"… and {len(runs) - len(rows):,} older. " * (len(runs) > len(rows))
+    more = f'<p class="tg-muted">{older}{message_html(_more_columns(differing))}</p>'
     return page(
-        f'<div class="tg-scroll">{table(_HEADINGS, rows, "tg-runs")}</div>{more}' if runs else _NO_RUNS,
-        runs_text(runs[:_MAX_HTML_ROWS]),
+        f'<div class="tg-scroll">{table(headings, rows, "tg-runs")}</div>{more}' if runs else _NO_RUNS,
+        runs_text(shown, differing),
     )
+
+
+def diff_text(diff: Any) -> str:
+    return _aligned(_diff_grid(diff)) if diff else _NO_DIFFERENCE
+
+
+def diff_html(diff: Any) -> str:
+    headings, *rows = ([*map(escape, row)] for row in _diff_grid(diff))
+    rows = [[f"<b>{part}</b>", f"<code>{name}</code>", *values] for part, name, *values in rows]
+    return page(table(headings, rows, "tg-runs") if diff else _NO_DIFFERENCE, diff_text(diff))
 
 
 def steps_text(steps: Sequence[PlannedStep]) -> str:
@@ -100,7 +115,7 @@ def disk_usage_text(usage: Any) -> str:
             f"{run.last_used.astimezone():%Y-%m-%d %H:%M}",
             format_size(run.size),
             format_size(run.own_size),
-            "live or waiting" * run.is_protected,
+            "live, waiting or labelled" * run.is_protected,
         ]
         for run in usage.runs[:_MAX_LARGEST_RUNS]
     ]
@@ -119,13 +134,58 @@ def _aligned(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def _run_cells(run: Any) -> list[str]:
-    return [
-        run.id,
-        one_line(run.name, 40),
-        str(LOOKS[run.status]),
-        f"{run.started_at.astimezone():%Y-%m-%d %H:%M}",
-        format_duration(run.duration) if run.duration else "",
-        "" if run.cost_usd is None else format_cost(run.cost_usd),
-        run.rerun_of or "",
+def _run_grid(runs: Sequence[Any], differing: Mapping[str, Mapping[str, Any]]) -> list[list[str]]:
+    """The headings, and a row for each run. A column that is empty for every run is left out."""
+    names = _differing_names(differing)[:_MAX_COMPARED_COLUMNS]
+    headings = ["Run", "Pipeline", "Label", "Status", *map(_cell, names), "Started", "Duration", "Cost", "Rerun of"]
+    rows = [
+        [
+            run.id,
+            one_line(run.name, 40),
+            one_line(run.label or "", 40),
+            str(LOOKS[run.status]),
+            *(_cell(own[name], 24) if name in (own := differing.get(run.id, {})) else "" for name in names),
+            f"{run.started_at.astimezone():%Y-%m-%d %H:%M}",
+            format_duration(run.duration) if run.duration else "",
+            "" if run.cost_usd is None else format_cost(run.cost_usd),
+            run.rerun_of or "",
+        ]
+        for run in runs
     ]
+    used = [any(row[index] for row in rows) for index in range(len(headings))]
+    return [list(compress(row, used)) for row in (headings, *rows)]
+
+
+def _differing_names(differing: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    return list({name: None for row in differing.values() for name in row})
+
+
+def _more_columns(differing: Mapping[str, Mapping[str, Any]], lead: str = "") -> str:
+    count = len(_differing_names(differing)) - _MAX_COMPARED_COLUMNS
+    return f"{lead}They differ in {plural(count, 'more column')}, which `runs().to_frame()` has." if count > 0 else ""
+
+
+def _diff_grid(diff: Any) -> list[list[str]]:
+    rows = [["", "", *map(_cell, diff.runs)]]
+    for part, found in (("Inputs", diff.inputs), ("Code", diff.code), ("Results", diff.results)):
+        for position, (name, values) in enumerate(islice(found.items(), _MAX_HTML_ROWS)):
+            rows.append(["" if position else part, _cell(name), *_told_apart(*values)])
+        if len(found) > _MAX_HTML_ROWS:
+            rows.append(["", f"… and {len(found) - _MAX_HTML_ROWS:,} more", "", ""])
+    return rows
+
+
+def _told_apart(*values: Any) -> list[str]:
+    """Where rounding or cutting would make them look the same, this shows the place at which they part."""
+    cells = ["—" if each is None else _cell(each) for each in values]
+    if cells[0] != cells[1]:
+        return cells
+    texts = list(map(repr, values))
+    start = max(
+        next((index for index, (one, other) in enumerate(zip(*texts, strict=False)) if one != other), 0) - 25, 0
+    )
+    return [_cell("…" * bool(start) + text[start:]) for text in texts]
+
+
+def _cell(value: Any, length: int = 60) -> str:
+    return one_line(cell_text(value), length)

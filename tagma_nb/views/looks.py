@@ -108,8 +108,8 @@ def kind_of(task: Task) -> str:
         else task.kind
     )
     words = [kind]
-    if config.for_each is not None:
-        words.append("for each")
+    if config.has_items:
+        words.append("matrix" if config.matrix else "for each")
     if config.trigger:
         words.append("approval" if config.trigger.type == "manual" else f"on {config.trigger.type}")
     return " · ".join(words)

@@ -2,11 +2,14 @@
 
 from collections.abc import Container, Iterator
 from html import escape
+from typing import Any
 
 from ..engine.model.results import IN_STDOUT, NOT_HELD, Result
 from ..engine.model.state import TaskState
-from ..engine.model.status import Status
-from ..engine.values.previews import is_figure, preview_of_saved
+from ..engine.model.status import FAILURES, UNFINISHED, Status
+from ..engine.model.step_id import StepId
+from ..engine.values.item_table import columns_of, item_rows, shown_value
+from ..engine.values.previews import cell_text, is_figure, preview_of_saved
 from ..engine.values.rendering import describe
 from ..spec.resolved import Task
 from ..store.masking import Masker
@@ -15,6 +18,7 @@ from .looks import LOOKS, caption, usage_caption
 from .plain import clean_text, one_line
 from .values import display_html, markdown, message_html, pre, saved_html, table, value_html
 
+_MAX_ITEMS, _MAX_COLUMNS = 24, 10
 _HEADINGS = {
     "command": "Command",
     "prompt": "Prompt",
@@ -91,7 +95,9 @@ def _fields(task: TaskState, definition: Task | None, limit: int) -> Iterator[tu
             "Inputs",
             table((), ((f"<code>{escape(name)}</code>", escape(one_line(text, 200))) for name, text in inputs.items())),
         )
-    if result and task.status is Status.SUCCESS and result.outputs:
+    if task.item_count and task.status not in UNFINISHED:
+        yield "Items", _items_html(task)
+    elif result and task.status is Status.SUCCESS and result.outputs:
         yield (
             "Outputs",
             table((), ((f"<code>{escape(name)}</code>", _output_html(result, name, mask)) for name in result.outputs)),
@@ -101,7 +107,7 @@ def _fields(task: TaskState, definition: Task | None, limit: int) -> Iterator[tu
         yield "Answer (scripted)" if is_scripted else "Answer", markdown(update.normalized_output[: 2 * limit])
     elif task.is_remote:
         yield "Value", escape(value_description(task))
-    elif result and value_description(task) and not _is_shown_elsewhere(task, result):
+    elif result and not task.item_count and value_description(task) and not _is_shown_elsewhere(task, result):
         yield (
             "Value",
             saved_html(result.saved, mask)
@@ -112,6 +118,28 @@ def _fields(task: TaskState, definition: Task | None, limit: int) -> Iterator[tu
         yield "Shown", "".join(map(display_html, task.displays))
     if usage := update.usage and usage_caption(update.usage):
         yield "Usage", f"<div>{escape(usage)}</div>"
+
+
+def _items_html(task: TaskState) -> str:
+    """The first items, and the first that failed."""
+    items = task.items
+    failed = [each for each in items[_MAX_ITEMS:] if each.status in FAILURES][: _MAX_ITEMS // 2]
+    shown = items[: _MAX_ITEMS - len(failed)] + failed
+    rows = list(item_rows(shown, lambda saved: shown_value(saved, task.mask)))
+    columns = [name for name in columns_of(rows) if any(row.get(name) is not None for row in rows)]
+    columns = [name for position, name in enumerate(columns) if position < _MAX_COLUMNS or name in ("status", "reason")]
+
+    def cell(row: dict[str, Any], name: str) -> str:
+        text = "" if name == "reason" and not row[name] else cell_text(row[name]) if name in row else ""
+        return badge(row[name]) if name == "status" else escape(one_line(task.mask(text), 60))
+
+    cells = (
+        [str(StepId(item.id).item), *(cell(row, name) for name in columns)]
+        for item, row in zip(shown, rows, strict=True)
+    )
+    rest = f"{len(shown)} of {len(items):,} items. <code>to_frame()</code> has them all." * (len(shown) < len(items))
+    grid = table(["", *(escape(task.mask(name)) for name in columns)], cells)
+    return f'<div class="tg-scroll">{grid}</div><div class="tg-muted">{rest}</div>'
 
 
 def _output_html(result: Result, name: str, mask: Masker) -> str:

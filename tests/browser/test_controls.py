@@ -142,7 +142,7 @@ def test_the_inbox_and_tab(lab):
         inbox = notebook.output(2)
         inbox.get_by_label("count").fill("many")
         inbox.get_by_role("button", name="Submit").click()
-        expect(inbox.locator(".tg-error")).to_contain_text("number")
+        expect(inbox.locator(".tg-error").first).to_contain_text("number")
         inbox.get_by_label("count").fill("3")
         inbox.get_by_role("button", name="Submit").click()
         expect(inbox).to_contain_text("size is answered")
@@ -183,7 +183,7 @@ def test_serving_and_an_evals_grid(lab):
         expect(notebook.output(1)).to_contain_text("■ stopped")
         expect(notebook.output(2).locator("progress")).to_have_attribute("value", "1")
         notebook.output(2).locator("summary").click()
-        expect(notebook.output(2).get_by_text("it gave 'no', not 'yes'")).to_be_visible()
+        expect(notebook.output(2).get_by_text("it gave 'no', not 'yes'").first).to_be_visible()
 
 
 def test_a_double_click_on_cancel_leaves_the_clean_up_to_force_stop(lab):

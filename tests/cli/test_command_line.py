@@ -3,7 +3,6 @@ import sys
 from pathlib import Path
 
 import jsonschema
-import pexpect
 import pytest
 import yaml
 
@@ -14,6 +13,8 @@ GATED = "tasks:\n- {id: ship, command: echo shipped, trigger: {type: manual, mes
 
 @pytest.fixture
 def terminal(tmp_path):
+    pexpect = pytest.importorskip("pexpect")
+
     def terminal(pipeline):
         (tmp_path / "p.yaml").write_text(pipeline)
         return pexpect.spawn(sys.executable, ["-m", "tagma_nb", "run", "p.yaml"], cwd=tmp_path, encoding="utf-8")
@@ -22,7 +23,7 @@ def terminal(tmp_path):
 
 
 def ending(child):
-    child.expect(pexpect.EOF)
+    child.read()
     child.close()
     return child.exitstatus
 
@@ -69,6 +70,7 @@ def test_the_schema_accepts_valid_pipelines_and_catches_slips(tagma):
         assert not validator.is_valid({"tasks": [{"id": "a", **task}]})
 
 
+@pytest.mark.posix
 def test_a_terminal_asks_at_its_prompt_and_asks_again_after_a_bad_answer(terminal):
     child = terminal(
         GATED
@@ -85,6 +87,7 @@ def test_a_terminal_asks_at_its_prompt_and_asks_again_after_a_bad_answer(termina
     assert ending(child) == 0
 
 
+@pytest.mark.posix
 def test_the_end_of_input_suspends(terminal):
     child = terminal(GATED)
     child.expect("Approve")
@@ -92,6 +95,7 @@ def test_the_end_of_input_suspends(terminal):
     assert ending(child) == 3
 
 
+@pytest.mark.posix
 def test_progress_is_live_and_control_c_ends_everything(terminal, tmp_path):
     child = terminal(f"tasks:\n- id: a\n  command: |\n    echo half way; {FAMILY}")
     child.expect("half way")

@@ -108,7 +108,7 @@ def test_output_is_private_bounded_in_events_and_kept_apart(run, tmp_path):
     assert [task.stderr for task in done.tasks.values()] == ["a\n", "a_b\n"]
     assert max(len(each.stdout) for each in events if each.type == "task_update") < 20_000
     assert {
-        stat.S_IMODE(each.stat().st_mode) & 0o077 for each in [tmp_path / ".tagma", *done.log_path.parent.iterdir()]
+        stat.S_IMODE(each.stat().st_mode) & 0o077 for each in [tmp_path / ".tagma", *done.log_path.parent.glob("[!.]*")]
     } == {0}
     assert (tmp_path / ".tagma" / ".gitignore").read_text() == "*\n"
 

@@ -60,6 +60,7 @@ class ResultRecord(Struct, omit_defaults=True, tag="kept", tag_field="type", gc=
     """It is long and of a task that failed, so it was not searched for secrets."""
     elements: str = ""
     """The digests of the `for_each` elements that it worked on, from the outermost in."""
+    parameters: bytes | None = None
     items: int | None = None
     back_edge: int | None = field(default=None, name="way_back")
     lap_granted: bool = False
@@ -115,6 +116,9 @@ class Definition(Struct, omit_defaults=True):
     variables: dict[str, StoredValue] = {}
     children: dict[str, int] = {}
     """For each `uses` task, the index of its pipeline among the definitions."""
+    inferred: dict[int, list[int]] = {}
+    """By task, those that it needs because of the names that it reads."""
+    code_dir: str = "."
 
 
 class RunHeader(Struct, omit_defaults=True, tag="opening", tag_field="type"):
@@ -135,6 +139,10 @@ class RunHeader(Struct, omit_defaults=True, tag="opening", tag_field="type"):
     """The resources that are still as the run's own tasks left them."""
     initial: dict[str, str] = {}
     """The version of each variable that tasks may change, before any did. It has that again in a new process."""
+    settings: dict[str, StoredValue] = {}
+    """For comparing runs: the declared inputs as they were applied, and the small globals that its functions read."""
+    commit: str | None = None
+    overrides: list[str] = []
 
 
 class Left(Struct, tag="left", tag_field="type"):

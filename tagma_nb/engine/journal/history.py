@@ -15,7 +15,7 @@ import msgspec
 from ...approvals import ApprovalRequest, Decision
 from ...plugins import Usage
 from ...plugins.modules import import_from
-from ...spec.load import gc_paused
+from ...spec.garbage import gc_paused
 from ...spec.problems import TagmaError
 from ...spec.resolved import Spec
 from ...store.journal import GateRow, Journal, RunRow
@@ -81,7 +81,8 @@ class History:
 
     @cached_property
     def _restorer(self) -> Restorer:
-        objects, import_module = ObjectStore(self.workdir, self.row.id), functools.partial(import_from, self.workdir)
+        objects = ObjectStore(self.workdir, self.row.id)
+        import_module = functools.partial(import_from, (self.workdir / self.header.definitions[0].code_dir).resolve())
         return Restorer(loader_for(objects, vars(sys.modules["__main__"]), import_module))
 
     @property

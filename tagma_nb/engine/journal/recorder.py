@@ -34,7 +34,7 @@ class Recorder:
     def is_on(self) -> bool:
         return self._journal is not None
 
-    def begin(self, entries: Sequence[Entry], rerun_of: str | None) -> None:
+    def begin(self, entries: Sequence[Entry], rerun_of: str | None, label: str | None) -> None:
         if journal := self._journal:
             header = entries[-1]
             assert isinstance(header, RunHeader)
@@ -42,6 +42,8 @@ class Recorder:
             with journal.transaction():
                 self._key = journal.begin(self._state.run_id, name, header.at.timestamp(), rerun_of)
                 journal.append(self._key, batch := encode(entries))
+                if label:
+                    journal.set_label(self._state.run_id, self._state.mask(label))
                 if rerun_of:
                     journal.withdraw_gates(rerun_of)
             self._key, self._bytes = self._key + 1, len(batch)

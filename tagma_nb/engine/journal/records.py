@@ -69,6 +69,7 @@ class Restorer:
         result.conversation, result.tool_calls = update.conversation, update.tool_calls
         result.normalized_output, result.detail, result.inputs = update.normalized_output, update.detail, update.inputs
         result.fingerprint, result.is_reused, result.rejection = record.fingerprint, True, record.rejection
+        result.parameters = record.parameters
         if any(record.output_sizes):
             self._restore_streams(record, result)
         if record.displays:
@@ -87,7 +88,7 @@ class Restorer:
             return
         if record.items is not None:
             items = [item.result or Result() for item in state.items]
-            join_items(result, items, items[0].saved_outputs if items else record.outputs, self.loader)
+            join_items(result, items, record.outputs or (items[0].saved_outputs if items else ()), self.loader)
         elif record.inner_tasks is not None or state.parts:
             parts = state.parts or {}
             steps = record.inner_tasks or {StepId(step).local.short: step for step in parts}

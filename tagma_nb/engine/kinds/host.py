@@ -12,6 +12,7 @@ from ..model.results import Result
 from ..model.state import TaskState
 from ..plan.plan import Plan, TaskPlan
 from ..reuse.arguments import Arguments
+from ..reuse.reads import TaskReads
 from ..reuse.steering import Steering
 from ..values.feedback import Feedback
 from ..values.scope import Scope
@@ -44,6 +45,7 @@ class Host(Protocol):
     state: TaskState
     scope: Scope
     result: Result
+    item: int | None
     number: int
     """Which attempt this is, from 1."""
 
@@ -70,8 +72,14 @@ class Host(Protocol):
     def steering(self) -> Steering: ...
 
     @property
-    def seeds(self) -> bool:
-        """Whether its function seeds a global random generator."""
+    def reads(self) -> TaskReads: ...
+
+    @property
+    def reads_unkept(self) -> bool:
+        """Whether it reads a task whose value stays off the disk."""
+
+    def restart_clock(self) -> None:
+        """Its duration leaves out the wait that has just ended."""
 
     def arguments(self) -> Arguments | None:
         """None if they are all immutable."""

@@ -1,57 +1,53 @@
-"""A `python` task."""
+"""A `python` task: its arguments, and the executor that calls it."""
 
-import asyncio
 import functools
-import inspect
-from collections.abc import Callable, Collection
-from typing import Any
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
-from ...plugins import Call, TaskError
-from ...plugins.modules import prefer
-from ...process import capture, in_thread
-from ...process.blocking import Overdue, interruptible
-from ...process.figures import show_open_figures
-from ...process.function_call import FunctionCall
-from ...process.observing import Observer, observed, observed_async
-from ...process.tracebacks import user_traceback
-from ...process.turns import Turn
-from ..values.previews import describe_item
+from ...plugins import Call
+from ...process import in_thread
+from ..reuse.arguments import Arguments, altered_in_place
+from ..values.previews import describe_item, preview_of_saved
 from ..values.remote import remote_value
 from ..values.rendering import describe, shorten
 from ..values.scope import Scope
-from .abandoned import AbandonedCalls
+from ..workers.stored import StoredArgument, detached
 from .context import TaskContext
 from .executor import added_environment, execute
-from .function_loop import on_function_loop
-from .supervision import CallResult, supervised
+from .local_executor import LocalExecutor
+
+if TYPE_CHECKING:
+    from .process_executor import ProcessExecutor
 
 
 class FunctionCaller:
-    """Calls the functions of one run."""
+    """Calls the functions of one run. Every executor takes a `Call`; they differ in how its arguments get there."""
 
-    def __init__(self, contested_modules: Collection[str], abandoned: AbandonedCalls, *, shares_loop: bool) -> None:
-        """A run that `shares_loop` with its caller awaits async functions there, where the caller's clients work."""
-        self._abandoned, self._shares_loop = abandoned, shares_loop
-        self._contested_modules = contested_modules
-        self._importing = asyncio.Lock()
+    def __init__(self, local: LocalExecutor) -> None:
+        self._local = local
+
+    @cached_property
+    def _process(self) -> "ProcessExecutor":
+        from .process_executor import ProcessExecutor
+
+        return ProcessExecutor()
 
     async def run_task(self, context: TaskContext) -> None:
         if context.plan.executor:
-            context.result.held = await _call_remotely(context)
+            work = _call_of(context, lambda name: _remote_or_here(context.scope, name))
+            context.result.held = await execute(context, work._replace(env=added_environment(context)))
             return
-        if self._abandoned:
-            await self._abandoned.wait(context)
-        arguments = context.host.arguments()
+        arguments, executor = context.host.arguments(), self._process if context.task.executor else self._local
         if arguments is None:
-            context.result.held = await self._call_in_turn(context, *_arguments(context, context.scope))
+            context.result.held = await executor.execute(None, _call_of(context, context.scope.__getitem__), context)
             return
+        take = (
+            functools.partial(_stored_or_copy, arguments, context) if context.task.executor else arguments.__getitem__
+        )
         try:
-            given = (
-                _arguments(context, arguments)
-                if arguments.is_quick
-                else await context.in_thread(_arguments, context, arguments)
-            )
-            context.result.held = await self._call_in_turn(context, *given)
+            work = _call_of(context, take) if arguments.is_quick else await context.in_thread(_call_of, context, take)
+            context.result.held = await executor.execute(None, work, context)
         except BaseException:
             if arguments.is_first_item:  # The others wait to hear whether it altered its copy.
                 in_thread(arguments.check, ())
@@ -59,105 +55,43 @@ class FunctionCaller:
         if (copies := arguments.to_check(context.result.held)) or arguments.is_first_item:
             await in_thread(arguments.check, copies, linger=context.host.is_alone)
 
-    async def _call_in_turn(self, context: TaskContext, positional: list[Any], keywords: dict[str, Any]) -> Any:
-        async with Turn(is_alone=context.host.seeds):
-            if self._contested_modules:
-                async with self._importing:  # A process has one module of each name, so the folders take turns.
-                    prefer(context.workdir, self._contested_modules)
-                    value, error = await context.on_the_clock(self._call(context, positional, keywords))
-            else:
-                value, error = await context.on_the_clock(self._call(context, positional, keywords))
-        if isinstance(error, Overdue):
-            raise context.timed_out()
-        if error is not None:
-            raise _failure(context, error)
-        return value
 
-    async def _call(self, context: TaskContext, positional: list[Any], keywords: dict[str, Any]) -> CallResult:
-        function, call = context.plan.function, FunctionCall(context.resources.processes)
-        assert function
-        bound = functools.partial(function.call, *positional, **keywords)
-        capture.divert_streams()
-        try:
-            if function.is_async:
-                return await self._await(context, call, bound)
-            value, error = await in_thread(
-                _call_plain, context, call, context.host.observer, bound, linger=context.host.is_alone
-            )
-            return await self._await(context, call, lambda: value) if inspect.iscoroutine(value) else (value, error)
-        except asyncio.CancelledError:
-            await self._abandoned.cancel(context, call)
-            raise
-
-    async def _await(self, context: TaskContext, call: FunctionCall, bound: Callable[[], Any]) -> CallResult:
-        start = functools.partial(_call_async, context, call, context.host.observer, bound)
-        if not self._shares_loop:
-            return await on_function_loop(context, call, start)
-        value, error = await supervised(interruptible(start(), context.task.config.timeout), context.resources.grace)
-        if isinstance(error, Overdue):
-            await self._abandoned.cancel(context, call)
-        return value, error
+def _remote_or_here(scope: Scope, name: str) -> Any:
+    return remote_value(scope.pipeline, scope.origins[name]) or scope[name]
 
 
-def _call_plain(context: TaskContext, call: FunctionCall, observer: Observer, bound: Callable[[], Any]) -> CallResult:
-    capture.current.set(context)
-    try:
-        with call:
-            try:
-                return observed(observer, bound), None
-            finally:
-                show_open_figures(context)
-    except BaseException as error:
-        return None, error
+def _stored_or_copy(arguments: Arguments, context: TaskContext, name: str) -> Any:
+    """Checking a large argument for changes takes as long as reading it, so only the first item does."""
+    if (found := arguments.unloaded(name)) is None:
+        return arguments[name]
+    saved, reader, is_variable = found
+    is_checked = (reader or is_variable) and (saved.is_small or not context.host.item)
+    return StoredArgument(detached(saved), altered_in_place(name, reader) if is_checked else None, not reader)
 
 
-async def _call_async(context: TaskContext, call: FunctionCall, observer: Observer, bound: Callable[[], Any]) -> Any:
-    capture.current.set(context)
-    with call:
-        try:
-            return await observed_async(observer, bound())
-        finally:
-            show_open_figures(context)
-
-
-class _RemoteScope(Scope):
-    def __getitem__(self, name: str) -> Any:
-        return remote_value(self.pipeline, self.origins[name]) or super().__getitem__(name)
-
-
-async def _call_remotely(context: TaskContext) -> Any:
-    function, scope = context.plan.function, context.scope
-    assert function
-    positional, keywords = _arguments(context, _RemoteScope(scope.pipeline, scope.origins, scope.step))
-    return await execute(context, Call(function.call, positional, keywords, added_environment(context)))
-
-
-def _arguments(context: TaskContext, scope: Scope) -> tuple[list[Any], dict[str, Any]]:
+def _call_of(context: TaskContext, take: Callable[[str], Any]) -> Call:
     function = context.plan.function
     assert function
-    keywords = {name: scope[name] for name in function.filled_from(context.plan.origins)}
+    keywords = {name: take(name) for name in function.filled_from(context.plan.origins)}
     if not keywords:
-        return [], keywords
+        return Call(function.call, (), keywords, {})
     context.result.inputs = {name: _describe(context, name, value) for name, value in keywords.items()}
     positional = (each for each in function.parameters if each.kind is each.POSITIONAL_ONLY)
-    return [keywords.pop(each.name, each.default) for each in positional], keywords
+    return Call(function.call, [keywords.pop(each.name, each.default) for each in positional], keywords, {})
 
 
 def _describe(context: TaskContext, name: str, value: Any) -> str:
     """The journal holds this, so it must not show a value that is kept off the disk."""
     source = context.scope.source_of(name)
+    is_item = source is not None and source.is_special("item")
     producer = context.scope.pipeline.spec.tasks[source.task] if source and source.task >= 0 else None
-    if not context.host.keeps or (producer and producer.settings.keep is False):
+    if (
+        not context.host.keeps
+        or (producer and producer.settings.keep is False)
+        or (is_item and context.host.reads_unkept)
+    ):
         return type(value).__name__
-    return shorten(context.mask(describe_item(value) if source and source.is_special("item") else describe(value)), 200)
-
-
-def _failure(context: TaskContext, error: BaseException) -> TaskError:
-    frames = error.__traceback__
-    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith("tagma_nb."):
-        frames = frames.tb_next
-    context.result.exception = error.with_traceback(frames)
-    context.write(user_traceback(error), "stderr")
-    if isinstance(error, TaskError):
-        return error
-    return TaskError(f"{type(error).__name__}: {error}".removesuffix(": "))
+    if type(value) is StoredArgument:
+        saved = context.scope.saved(source) if source else None
+        return preview_of_saved(saved or value.saved, context.resources.mask).description
+    return shorten(context.mask(describe_item(value) if is_item else describe(value)), 200)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from ...plugins.shared import SharedResources
 from ...process import ProcessGroup
@@ -13,6 +14,8 @@ from ...store.masking import Masker
 @dataclass(frozen=True)
 class RunResources:
     run_id: str
+    workdir: Path
+    """Of the outermost pipeline, which has the store."""
     folder: RunFolder
     processes: ProcessGroup
     shared: SharedResources

@@ -1,17 +1,20 @@
 """The value of a `for_each` or of a `uses`, which is made from those of its parts."""
 
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from ...plugins import Elsewhere
 from ...store.objects import hash_bytes
 from ...store.plain import FROZEN_NONE
 from ...store.values import LoadedOnUse, Loader, SavedParts, SavedValue, ValueRef
 from .results import IN_STDOUT, NOT_HELD, Result
-from .status import Status
+from .status import FAILURES, Status
 
 
-def join_items(result: Result, items: Sequence[Result], outputs: Iterable[str], loader: Loader) -> None:
+def join_items(result: Result, items: Sequence[Result], outputs: Collection[str], loader: Loader) -> None:
+    """An item that has failed gives None, also for each output."""
+    nothing = _nothing(loader, outputs)
+    items = [nothing if each.status in FAILURES else each for each in items]
     _join(result, items, None, loader)
     result.saved_outputs = {
         name: SavedParts([item.saved_outputs.get(name) or _gone(loader) for item in items], None, loader)
@@ -22,8 +25,7 @@ def join_items(result: Result, items: Sequence[Result], outputs: Iterable[str], 
 
 def join_tasks(result: Result, tasks: Mapping[str, Result | None], loader: Loader) -> None:
     """A task that has not succeeded gives None."""
-    nothing = Result()
-    nothing.saved = SavedValue(ValueRef(hash_bytes(FROZEN_NONE), FROZEN_NONE), loader)
+    nothing = _nothing(loader)
     parts = [each if each and each.status is Status.SUCCESS else nothing for each in tasks.values()]
     _join(result, parts, list(tasks), loader)
 
@@ -41,6 +43,13 @@ def _join(result: Result, parts: Sequence[Result], keys: list[str] | None, loade
     if result.fingerprint and not result.fingerprint.inner:
         digests = " ".join(part.fingerprint.digest for part in parts if part.fingerprint)
         result.fingerprint.inner = hash_bytes(digests.encode())
+
+
+def _nothing(loader: Loader, outputs: Collection[str] = ()) -> Result:
+    result = Result()
+    result.saved = SavedValue(ValueRef(hash_bytes(FROZEN_NONE), FROZEN_NONE), loader)
+    result.saved_outputs = dict.fromkeys(outputs, result.saved)
+    return result
 
 
 def _gone(loader: Loader) -> SavedValue:

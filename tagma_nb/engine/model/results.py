@@ -48,6 +48,10 @@ class Result:
     """What a function showed with `display()` or pyplot, as MIME bundles."""
     detail: str | None = None
     inputs: dict[str, str] | None = None
+    parameters: bytes | None = None
+    """For an item, what it is: its parameters by name, frozen."""
+    cpu_seconds = 0.0
+    """Of the thread that called its function."""
     back_edge: int | None = None
     lap_granted = False
     route: frozenset[int] | None = None

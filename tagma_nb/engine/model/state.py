@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import islice
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from ...approvals import ApprovalRequest
 from ...plugins import Usage
@@ -29,6 +30,9 @@ from .events import (
 from .results import NoValue, Result
 from .status import FAILURES, UNFINISHED, VERBS, AbortReason, RunStatus, Status
 from .step_id import StepId
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 SHOWN_BYTES = 1024 * 1024
 _IDLE = TaskUpdate("", "", Status.IDLE)
@@ -60,6 +64,10 @@ class TaskState:
         """Continue the agent's conversation, with the task's permissions: in a widget, or one `message` at a time."""
         chat = self.owner.chat_with(self)
         return chat if message is None else chat.send(message)
+
+    def to_frame(self) -> "DataFrame":
+        """A row for each item, with its parameters, its status and its outputs."""
+        return self.owner.frame_of(self)
 
     @property
     def label(self) -> str:
@@ -260,7 +268,8 @@ class Summary(dict[str, int]):
 
 class RunState:
     chat_with: Callable[[TaskState], Any]
-    """Set by the `Run` that holds this state."""
+    frame_of: "Callable[[TaskState], DataFrame]"
+    """These are set by the `Run` that holds this state."""
 
     def __init__(self, run_id: str, task_ids: Iterable[str], mask: Masker) -> None:
         self.run_id = run_id
@@ -269,6 +278,8 @@ class RunState:
         self.abort_reason: AbortReason | None = None
         self.reason: str | None = None
         self.is_stopping = False
+        self.log_root: Path | None = None
+        """For a run of this process, the folder that its logs are under."""
         self.has_error = False
         """Whether it could not go on, through no task's fault."""
         self.started_at: datetime | None = None

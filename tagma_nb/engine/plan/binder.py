@@ -1,11 +1,11 @@
 """Binding each task to its names and its function."""
 
 from collections.abc import Collection, Mapping
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from ...plugins import Expression, Template
-from ...spec.names import Origin, Unresolved, matching_key, not_upstream, python_name, reporting
-from ...spec.problems import Problems, Where, nearest
+from ...spec.names import Names, Need, Origin, Unresolved, matching_key, not_upstream, python_name, reporting
+from ...spec.problems import Problems, Where, did_you_mean, nearest
 from ...spec.resolved import Task
 from ...spec.text import PLACEHOLDER, referring_texts
 from ..values.lookup import Lookup
@@ -19,16 +19,23 @@ _PLAIN_KEYS = frozenset({"id", "name", "command", "python", "depends_on", "timeo
 
 class Binder:
     def __init__(
-        self, plan: Plan, given: Collection[str], namespace: Mapping[str, Any], environment: Mapping[str, str]
+        self,
+        plan: Plan,
+        given: Collection[str],
+        namespace: Mapping[str, Any],
+        environment: Mapping[str, str],
+        *,
+        infers: bool = False,
     ) -> None:
+        """If it `infers`, and has `needs` once it has bound, the plan is incomplete until those have their edges."""
         self.plan = plan
         self.problems = Problems(plan.spec.source)
         self._spec, self._given, self._namespace = plan.spec, given, namespace
-        self._lookup = Lookup(plan.spec, given, namespace, self.problems)
-        self._names = self._lookup.names
+        self._names = Names(plan.spec, infers=infers)
+        self._lookup, self.needs = Lookup(self._names, given, namespace, self.problems), self._names.needs
         self._plugins = PluginBinder(plan.spec, environment, self.problems)
 
-    def bind(self) -> None:
+    def bind(self) -> Self:
         plan, lookup, nothing_to_bind = self.plan, self._lookup, TaskPlan()
         self._bind_pipeline_inputs()
         self._bind_hooks()
@@ -41,6 +48,7 @@ class Binder:
         if plan.unread_inputs:
             plan.known_inputs += [each.name for function in plan.functions.values() for each in function.parameters]
             plan.known_inputs += [name for task in self._spec.tasks for name in task.config.inputs or ()]
+        return self
 
     def _bind_pipeline_inputs(self) -> None:
         for name, binding in (self._spec.config.inputs or {}).items():
@@ -89,8 +97,8 @@ class Binder:
         ):
             return plan
         steering: dict[str, Origin] = {}
-        for key, value in (("when", config.when), ("for_each", config.for_each)):
-            if isinstance(value, Expression):
+        for key, value in (("when", config.when), ("matrix" if config.matrix else "for_each", config.item_expressions)):
+            if value:
                 steering |= self._bind_texts(task, plan, (*task.where, key), value, has_item=False)
         for key, value in (("route", config.route), ("loop", config.loop)):
             if value:
@@ -109,7 +117,21 @@ class Binder:
         if steering:
             plan.only_steering = frozenset(steering.keys() - origins.keys())
             origins |= steering
+        if config.matrix:
+            self._check_matrix_is_read(task, plan)
         return plan
+
+    def _check_matrix_is_read(self, task: Task, plan: TaskPlan) -> None:
+        """With a misspelt key, every item would quietly do the same work."""
+        origins = (*plan.origins.values(), *plan.sources.values(), *plan.check_origins.values())
+        read = {each.path[:1] for each in origins if each and each.is_special("item")}
+        if () in read or (task.kind == "python" and plan.function is None):
+            return
+        parameters = [each.name for each in plan.function.parameters] if plan.function else []
+        for key in (key for key in task.config.matrix or () if (key,) not in read):
+            how = "Make it a parameter" if plan.function else f"Write `{{{{inputs.{key}}}}}` where it belongs"
+            hint = did_you_mean(key, (name for name in parameters if (name,) not in read)) or f" {how}, or remove it."
+            self.problems.add((*task.where, "matrix", key), f"the task never reads `{key}`.{hint}")
 
     def _bind_texts(
         self,
@@ -169,7 +191,9 @@ class Binder:
         other = self._spec.find(full_id)
         shares_a_loop = task.loop is not None and other.index in self._spec.loops[task.loop].region
         if not (other is task or shares_a_loop or self._names.is_upstream(other, task)):
-            raise Unresolved(not_upstream(self._spec, other, task))
+            if not self._names.infers or self._names.is_upstream(task, other):
+                raise Unresolved(not_upstream(self._spec, other, task))
+            self.needs.append(Need(task, f"tasks.{ref}", (other,), is_optional=True))
         return other.index
 
     def _source(self, task: Task, name: str) -> Origin | None:
@@ -199,10 +223,12 @@ class Binder:
             return None
 
     def _bind_function(self, task: Task, plan: TaskPlan, origins: dict[str, Origin]) -> None:
-        reference, where, inputs = task.config.python or "", (*task.where, "python"), task.config.inputs or ()
+        reference, where, inputs = task.config.python or "", (*task.where, "python"), task.config.inputs or {}
         if reference not in self.plan.functions:
             with reporting(self.problems, where):
-                self.plan.functions[reference] = find_function(reference, self._namespace, self._spec.workdir)
+                spec = self._spec
+                names = spec.functions if reference in spec.functions else self._namespace
+                self.plan.functions[reference] = find_function(reference, names, spec.workdir, spec.code_dir)
         plan.function = function = self.plan.functions.get(reference)
         if function is None:
             return
@@ -214,12 +240,17 @@ class Binder:
                     origins[parameter.name] = origin
             except Unresolved as error:
                 self.problems.add(where, f"nothing fills the parameter `{parameter.name}` of `{reference}`: {error}")
-        if task.settings.executor and task.settings.executor.type != "local" and "tasks" in origins:
+        for key in task.config.matrix or () if function.takes_any_keyword else ():
+            origins[python_name(key)] = self._names.find(task, key)
+        if task.executor and "tasks" in origins:
             message = "`tasks` cannot leave this process. Pass its facts in `inputs`, as in `{from: build.exitCode}`."
             self.problems.add(where, message)
         for name in inputs:
             if function.takes_any_keyword:
                 origins[python_name(name)] = Origin("binding", name)
+            if task.executor and task.executor.type == "process" and inputs[name].shared:
+                message = "a worker process cannot share an object. Return it instead, or write `executor: local`."
+                self.problems.add((*task.where, "inputs", name, "shared"), message)
             unfilled = [each.name for each in function.parameters if not matching_key(inputs, each.name)]
             if python_name(name) not in origins and (meant := nearest(name, unfilled, cutoff=0.8)):
                 message = f"`{reference}` has no parameter `{name}`. Did you mean `{meant}`?"

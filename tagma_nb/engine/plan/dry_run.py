@@ -1,25 +1,21 @@
 """A dry run: what would run, and with which text, as far as that can be known without running anything."""
 
 import contextlib
-import re
 from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
 
 from ...plugins import Expression, TaskError
-from ...spec.names import Origin
+from ...spec.problems import listing
 from ...spec.resolved import Spec, Task
-from ..model.state import TaskState
 from ..model.step_id import StepId
-from ..values.lookup import CONSTANTS
 from ..values.rendering import NotText, as_text, describe, shorten
-from ..values.scope import PipelineValues, Scope, filled_text
-from .plan import Plan
+from ..values.scope import PipelineValues, filled_text
+from .known_values import DryScope, DryStep, NotKnownYet, evaluate_harmlessly, known_items
 from .prepared import PreparedRun
 
 _MOST_ITEMS = 12
 _LONGEST_TEXT = 2000
-_HARMLESS_BUILTINS = {"range", "len", "sorted", "list"}
 
 
 class PlannedStep(NamedTuple):
@@ -28,10 +24,6 @@ class PlannedStep(NamedTuple):
     does: str
     """The final command or prompt. A value that is not known yet is shown as `‹name›`."""
     note: str
-
-
-class NotKnownYet(Exception):
-    """Only running a task would give this value."""
 
 
 def dry_run(prepared: PreparedRun, forecast: Mapping[int, str]) -> Iterator[PlannedStep]:
@@ -75,43 +67,19 @@ def _conditions(spec: Spec, task: Task) -> Iterator[str]:
         yield f"if the route of `{spec.ref_of(router)}` chooses it"
     if isinstance(config.for_each, Expression):
         yield f"for each of `{config.for_each.strip()}`"
+    elif config.matrix:
+        yield f"for each combination of {listing(config.matrix, 'and')}"
     if config.trigger:
         yield "after approval" if config.trigger.type == "manual" else f"after its `{config.trigger.type}` trigger"
     for head, edge in task.back_edges:
         yield f"may go back to `{spec.ref_of(spec.tasks[head])}`, for up to {edge.max_laps:,} laps"
 
 
-class _DryScope(Scope):
-    def follow(self, origin: Origin) -> Any:
-        if origin.task >= 0 or origin.kind == "memory" or origin.is_special("tasks"):
-            raise NotKnownYet
-        return super().follow(origin)
-
-
-class DryStep:
-    """A task, or an item of one, as it would be in its first lap and attempt."""
-
-    def __init__(self, plan: Plan, task: Task, special: Mapping[str, Any] | None = None) -> None:
-        self.task, self.plan = task, plan.tasks[task.index]
-        self._special = {"lap": 1, "attempt": 1, "previous": None, **(special or {})}
-
-    def special(self, name: str) -> Any:
-        if name not in self._special:
-            raise NotKnownYet
-        return self._special[name]
-
-    def saved_special(self, name: str) -> None:
-        return None
-
-    def own_state(self) -> TaskState:
-        raise NotKnownYet
-
-
 class _DescribedStep(DryStep):
     def __init__(self, prepared: PreparedRun, task: Task, special: Mapping[str, Any] | None = None) -> None:
         super().__init__(prepared.plan, task, special)
         self._mask = prepared.mask
-        self._scope = _DryScope(PipelineValues(prepared.spec, prepared.outside), self.plan.origins, self)
+        self._scope = DryScope(PipelineValues(prepared.spec, prepared.outside), self.plan.origins, self)
 
     def planned(self, ref: str, note: str) -> PlannedStep:
         errors: list[str] = []
@@ -135,26 +103,10 @@ class _DescribedStep(DryStep):
         return PlannedStep(ref, self.task.kind, shorten(self._mask(text), _LONGEST_TEXT), note)
 
     def items(self) -> list[Any] | None:
-        listed = self.task.config.for_each
-        with contextlib.suppress(NotKnownYet):
-            found = self.evaluate(listed, "for_each") if isinstance(listed, Expression) else listed
-            if isinstance(found, list | tuple | range):
-                return list(islice(found, _MOST_ITEMS + 1))
-        return None
+        items = known_items(self.task, self.evaluate)
+        return None if items is None else list(islice(items, _MOST_ITEMS + 1))
 
     def evaluate(self, expression: Expression, key: str) -> Any:
         if self.task.loop is not None:
             raise NotKnownYet
         return evaluate_harmlessly(self._scope, expression, key)
-
-
-def evaluate_harmlessly(scope: Scope, expression: Expression, key: str) -> Any:
-    """Only over plain values and harmless built-ins: a dry run calls no function of the user's, and no method."""
-    unknown = set(expression.names) - {*scope.origins, *CONSTANTS, *_HARMLESS_BUILTINS}
-    if unknown or re.search(r"\.\s*[^\W\d]", expression):
-        raise NotKnownYet
-    with contextlib.suppress(TaskError):  # The run would fail for it, and not skip the task.
-        values = (scope[name] for name in expression.names if name in scope.origins)
-        if all(isinstance(each, str | int | float | list | tuple | dict | range | None) for each in values):
-            return scope.evaluate(expression, key)
-    raise NotKnownYet

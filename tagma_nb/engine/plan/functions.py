@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...plugins.modules import import_from
+from ...plugins.modules import import_from, importable
 from ...plugins.reloading import reload_edited
 from ...spec.names import Origin, Unresolved
 from ...spec.problems import PipelineError, did_you_mean
@@ -21,18 +21,21 @@ class Function(NamedTuple):
     is_async: bool
 
     def filled_from(self, origins: Mapping[str, Origin]) -> list[str]:
-        """The names that it is passed. One with `**keywords` gets all of its task's own inputs."""
+        """The names that it is passed. One with `**keywords` gets its task's own inputs, and the keys of its matrix."""
         names = [each.name for each in self.parameters if each.name in origins]
         if self.takes_any_keyword:
-            names += [name for name, origin in origins.items() if origin.kind == "binding" and name not in names]
+            own = (name for name, origin in origins.items() if origin.kind == "binding" or origin.path)
+            names += [name for name in own if name not in names]
         return names
 
 
-def find_function(reference: str, namespace: Mapping[str, Any], workdir: Path) -> Function:
+def find_function(reference: str, namespace: Mapping[str, Any], workdir: Path, code_dir: Path) -> Function:
     module, _, path = reference.rpartition(":")
     first, *attributes = path.split(".")
-    names = vars(_import(module, workdir)) if module else namespace
+    names = vars(_import(module, workdir, code_dir)) if module else namespace
     if first not in names:
+        if first.startswith("<"):
+            raise Unresolved(f"`{first}` was given as an object. Define it at the top of a module or a notebook.")
         hint = did_you_mean(first, (name for name, value in list(names.items()) if callable(value)))
         if module:
             raise Unresolved(f"the module `{module}` has no `{first}`.{hint}")
@@ -60,9 +63,10 @@ def find_function(reference: str, namespace: Mapping[str, Any], workdir: Path) -
     return Function(call, named, takes_any, inspect.iscoroutinefunction(call))
 
 
-def _import(module: str, workdir: Path) -> object:
+def _import(module: str, workdir: Path, code_dir: Path) -> object:
     try:
-        return import_from(workdir, module)
+        with importable(workdir):
+            return import_from(code_dir, module)
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
             raise Unresolved(f"no module `{module}` is installed, or in the workdir, {workdir}.") from None

@@ -23,6 +23,12 @@ class RunOptions(TypedDict, total=False):
     max_log_runs: int
     only: str | Iterable[str] | None
     """Run just these tasks, and what they need."""
+    overrides: Mapping[str, Any] | None
+    """Values by task. Those tasks do not run, and nor do the tasks that only they need."""
+    label: str | None
+    """A name for the run. The values of a labelled run are never pruned."""
+    record: bool
+    """False leaves no history, logs or values, and uses no cache."""
     cache: bool
     """False neither reads nor writes the cache."""
     step: bool

@@ -103,7 +103,7 @@ class Plan:
 
     def function_workdirs(self) -> list[Path]:
         """The folders that the run's functions import from, outermost first. Empty if it has no function."""
-        inner = [plan.spec.workdir for plan in self.with_children() if plan.functions]
+        inner = [plan.spec.code_dir for plan in self.with_children() if plan.functions]
         return list(dict.fromkeys([self.spec.workdir, *inner])) if inner else []
 
     def outside_values(self, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,21 +1,26 @@
 """Planning a run. All that can be refused before it starts is refused here."""
 
+import functools
 from collections.abc import Collection, Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from ...plugins.registry import CATALOG
+from ...spec.decorator import keys_of
 from ...spec.graph import reach
+from ...spec.inference import explain_ambiguity, infer_edges
 from ...spec.limits import MAX_USES_DEPTH
-from ...spec.load import load_spec
-from ...spec.names import Unresolved
+from ...spec.load import load_spec, with_edges, with_tasks_changed
+from ...spec.names import Need, Unresolved
 from ...spec.paths import validate_path
 from ...spec.problems import PipelineError, Problems, did_you_mean, listing, nearest
 from ...spec.resolved import Spec, Task
 from ...spec.source import Source
 from .binder import Binder
 from .functions import reload_workdir
+from .overrides import with_overrides
 from .plan import Plan, TaskPlan
 
 
@@ -29,12 +34,26 @@ class Planner:
     _within: list[object] = field(default_factory=list)
     """The pipelines that are being planned, outermost first."""
 
-    def plan(self, spec: Spec, given: Collection[str], only: Iterable[Task] = (), extras: Container[str] = ()) -> Plan:
+    def plan(
+        self,
+        spec: Spec,
+        given: Collection[str],
+        only: Collection[Task] = (),
+        extras: Container[str] = (),
+        overrides: Mapping[int, Any] = MappingProxyType({}),
+    ) -> Plan:
         """`given` names the inputs that the caller sets, of which `extras` may go unread. Raises PipelineError."""
-        if any(task.kind == "python" for task in spec.tasks):
-            reload_workdir(spec.workdir, self.namespace)
-        binder = Binder(Plan(spec, wanted=_needed_for(spec, only)), given, self.namespace, self.environment)
-        binder.bind()
+        spec, binder, ambiguous = self._complete(spec, given)
+        wanted = _needed_for(spec, only)
+        if overrides:
+            spec, wanted = with_overrides(spec, overrides, wanted, only)
+        if binder is None or wanted is not None:
+            binder = Binder(Plan(spec, wanted=wanted), given, self.namespace, self.environment).bind()
+        unclear = Problems(spec.source)
+        for task, message in ambiguous:
+            if binder.plan.wants(task) and task.index not in overrides:
+                unclear.add(task.where, message)
+        unclear.raise_any()
         plan, problems = binder.plan, binder.problems
         for task, bound in zip(spec.tasks, plan.tasks, strict=True):
             if task.kind == "uses" and plan.wants(task):
@@ -51,11 +70,46 @@ class Planner:
         problems.raise_any()
         return plan
 
+    def outline(self, spec: Spec) -> Spec:
+        """The pipeline with the edges that can be inferred as things stand, for drawing. This refuses nothing."""
+        try:
+            return self._complete(spec, ()).spec
+        except PipelineError:
+            return spec
+
+    def _complete(self, spec: Spec, given: Collection[str]) -> "_Completed":
+        """Add the keys that decorators hold, and the edges that names imply. Raises PipelineError."""
+
+        def bind(spec: Spec) -> Binder:
+            return Binder(Plan(spec), given, self.namespace, self.environment, infers=True).bind()
+
+        spec = spec.written or spec
+        if any(task.kind == "python" for task in spec.tasks):
+            for folder in {spec.workdir, spec.code_dir}:
+                reload_workdir(folder, self.namespace)
+        binder = bind(spec)
+        if keys := {ref: own for ref, each in binder.plan.functions.items() if (own := keys_of(each.call))}:
+            spec = with_tasks_changed(
+                spec, lambda task, own: {**keys.get(task.config.python or "", {}), **own}, CATALOG
+            )
+            binder = bind(spec)
+        if not binder.needs and all(len(task.back_edges) == len(task.config.loop) for task in spec.tasks):
+            return _Completed(spec, binder, [])
+        describe, problems = functools.partial(_describe, binder.plan), Problems(spec.source)
+        inferred, ambiguous = infer_edges(spec, binder.needs, describe)
+        spec = with_edges(spec, inferred, problems)
+        if problems.found:  # An edge may be missing only because its function is.
+            problems.found += [each for each in binder.problems.found if each.path.endswith(".python")]
+        problems.raise_any()
+        return _Completed(
+            spec, None, [(each.task, explain_ambiguity(spec, each, describe(each))) for each in ambiguous]
+        )
+
     def _check_inputs(self, plan: Plan, given: Collection[str], extras: Container[str], problems: Problems) -> None:
         """An input that nothing reads is most likely misspelt, and the run would go on with a default."""
         if plan.wanted is not None:  # A task that `only` leaves out may read it.
-            plan = Plan(plan.spec)
-            Binder(plan, given, self.namespace, self.environment).bind()
+            whole = self._complete(plan.spec, given).spec
+            plan = Binder(Plan(whole), given, self.namespace, self.environment).bind().plan
         not_given = {*(plan.spec.config.inputs or ())} - {*given}
         has_other_problems = bool(problems.found)  # A task that could not be bound may be the one that reads it.
         for name in plan.unread_inputs:
@@ -100,6 +154,19 @@ class Planner:
         return spec
 
 
+class _Completed(NamedTuple):
+    spec: Spec
+    binder: Binder | None
+    """That of all its tasks, unless they must be bound again."""
+    ambiguous: list[tuple[Task, str]]
+
+
+def _describe(plan: Plan, need: Need) -> str:
+    function = plan.tasks[need.task.index].function
+    is_parameter = function and any(each.name == need.name for each in function.parameters)
+    return f"its parameter `{need.name}`" if is_parameter else f"the name `{need.name}`"
+
+
 class _TooDeep(Exception):
     """Propagates to the outermost pipeline, so that it is reported once."""
 
@@ -122,7 +189,7 @@ def _check_inputs_of_uses(task: Task, bound: TaskPlan, problems: Problems) -> No
 
 def _why_unread(name: str, plan: Plan) -> str:
     if plan.spec.references.find(name):
-        return "that is the id of a task, and an input cannot set a task's value. Remove it."
+        return "that is the id of a task, and an input cannot set a task's value. Remove it, or use `overrides`."
     hint = did_you_mean(name, plan.known_inputs)
     if not hint and plan.spec.config.inputs:
         hint = f" Its inputs are {listing(plan.spec.config.inputs, 'and')}."

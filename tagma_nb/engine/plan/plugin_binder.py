@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from ...plugins import AsksModel, Request, get_handler, has_handler
 from ...plugins.registry import CATALOG, METHODS
@@ -40,7 +41,7 @@ class PluginBinder:
                 plan.middlewares += (plugin,)
             elif category == "triggers":
                 plan.trigger = plugin
-            else:
+            elif hasattr(plugin.handler, "execute"):  # The engine carries out `process` itself.
                 plan.executor = plugin
         self._check_connections(task)
         self._check_secrets(task)
@@ -50,7 +51,8 @@ class PluginBinder:
         if id(ref) not in self._plugins:
             handler, model = get_handler(ref.category, ref.type), CATALOG.options_of(ref.category, ref.type)
             options = validate(model, ref.options, where, self._problems) if model else ref.options
-            self._plugins[id(ref)] = ref, Plugin(ref.type, handler, getattr(handler, METHODS[ref.category]), options)
+            call: Any = getattr(handler, METHODS[ref.category], None)
+            self._plugins[id(ref)] = ref, Plugin(ref.type, handler, call, options)
         return self._plugins[id(ref)][1]
 
     def _bind_driver(self, task: Task, plan: TaskPlan, where: Where, driver: Plugin) -> None:

@@ -1,8 +1,10 @@
 """Checking a caller's inputs and options against a pipeline."""
 
 import asyncio
+import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,6 +16,7 @@ from ...spec.problems import PipelineError, Problems, did_you_mean
 from ...spec.resolved import NoSuchTask, Spec, Task
 from ...store.masking import Masker
 from ..model.step_id import StepId
+from .known_values import check_matrices
 from .options import LaunchMode, RunOptions, namespace_of
 from .plan import Plan
 from .planner import Planner
@@ -48,21 +51,33 @@ class PreparedRun:
     def spec(self) -> Spec:
         return self.plan.spec
 
+    @cached_property
+    def log_root(self) -> Path:
+        """The workdir; or with `record=False`, a temporary folder that lasts as long as the run's state."""
+        return self.spec.workdir if self.options.get("record", True) else Path(tempfile.mkdtemp(prefix="tagma-"))
+
 
 def prepare_run(spec: Spec, inputs: Mapping[str, Any], options: RunOptions, mode: LaunchMode) -> PreparedRun:
     """Raises PipelineError."""
     for unknown in options.keys() - RunOptions.__annotations__.keys():
         raise TypeError(f"a run has no option `{unknown}`.{did_you_mean(unknown, RunOptions.__annotations__)}")
     problems, namespace, environment = Problems(spec.source), namespace_of(options), child_environment()
-    only = _find_tasks(spec, options.get("only"), problems)
+    only = list(_find_tasks(spec, options.get("only"), "only", problems).values())
+    given = options.get("overrides") or {}
+    overrides = {task.index: given[ref] for ref, task in _find_tasks(spec, given, "overrides", problems).items()}
+    if not options.get("record", True):
+        mode = mode._replace(is_recorded=False)
+        if options.get("label"):
+            problems.add((), "a run with `record=False` leaves nothing to label. Remove one of the two.")
     try:
-        plan = Planner(namespace, environment).plan(spec, inputs, only, mode.extra_inputs)
+        plan = Planner(namespace, environment).plan(spec, inputs, only, mode.extra_inputs, overrides)
         outside = plan.outside_values(inputs)
     except PipelineError as error:
         problems.found += error.problems
     except ValueError as error:
         problems.add(("inputs",), f"{error}.")
     problems.raise_any()
+    check_matrices(plan, outside, problems)
     approved = _approved(plan, options.get("approve"), problems)
     answers = _answers(plan, options.get("answers") or {}, problems)
     problems.raise_any()
@@ -88,13 +103,13 @@ def prepare_run(spec: Spec, inputs: Mapping[str, Any], options: RunOptions, mode
     )
 
 
-def _find_tasks(spec: Spec, refs: str | Iterable[str] | None, problems: Problems) -> list[Task]:
-    tasks = []
+def _find_tasks(spec: Spec, refs: str | Iterable[str] | None, option: str, problems: Problems) -> dict[str, Task]:
+    tasks = {}
     for ref in _as_list(refs):
         try:
-            tasks.append(spec.find(ref))
+            tasks[ref] = spec.find(ref)
         except NoSuchTask as error:
-            problems.add((), f"only: {error}")
+            problems.add((), f"{option}: {error}")
     return tasks
 
 

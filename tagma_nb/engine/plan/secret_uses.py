@@ -78,8 +78,11 @@ class SecretUses:
         use = use._replace(name=origin.name, path=(*origin.path, *use.path))
         if origin.kind == "outside":
             yield use
-        elif origin.is_special("item") and isinstance(listed := task.config.for_each, Expression):
-            for name in (name for name in listed.names if name == listed.strip()):
+        elif origin.is_special("item"):
+            listed = task.config.for_each
+            if task.config.matrix and use.path:
+                listed, use = task.config.matrix.get(use.path[0]), use._replace(path=use.path[1:])
+            for name in {*listed.names} & {listed.strip()} if isinstance(listed, Expression) else ():
                 yield from self._trace(plan, task, _origin_of(plan, task, name), use)
         elif origin.task >= 0:
             self._note(plan, plan.spec.tasks[origin.task], use if origin.kind == "output" else use._replace(name=""))

@@ -38,7 +38,9 @@ def stand_ins(definitions: Sequence[Definition], namespace: Mapping[str, Any], l
                     names[name] = load_stored(stored, loader)
             except ObjectGone:
                 names[name] = Absent(name, Signature(stored.glance or ""), stored)
-        names |= {name: Absent(name, own) for name, own in definition.functions.items() if name.isidentifier()}
+        names |= {
+            name: Absent(name, own) for name, own in definition.functions.items() if name.strip("<>").isidentifier()
+        }
     return names
 
 

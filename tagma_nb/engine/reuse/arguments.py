@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from ...plugins import Elsewhere, TaskError
 from ...spec.names import Origin
 from ...store.objects import ObjectGone
-from ...store.values import SavedValue
+from ...store.values import NOT_IN_MEMORY, SavedValue
 from ..model.results import NOT_HELD
 from ..model.step_id import StepId
 from ..plan.plan import Plan
@@ -104,7 +104,7 @@ class Arguments(Scope):
     def __getitem__(self, name: str) -> Any:
         origin, self._name = self.origins[name], name
         self._is_sharing = origin.kind == "binding" and (self._context.task.config.inputs or {})[origin.name].shared
-        return self.follow(origin)
+        return super().__getitem__(name)
 
     def follow(self, origin: Origin) -> Any:
         saved = self.saved(origin)
@@ -119,6 +119,21 @@ class Arguments(Scope):
         if saved not in self._copies:
             self._copies[saved] = self._copy(origin, saved)
         return self._copies[saved].value
+
+    def unloaded(self, name: str) -> tuple[SavedValue, str | None, bool] | None:
+        """For another process to load: the snapshot, who would have seen a change, and whether it is a variable.
+
+        None if the argument is only a part of a snapshot, is converted, or cannot be loaded as it is.
+        """
+        origin, source = self.origins[name], self.source_of(name)
+        binding = (self._context.task.config.inputs or {})[origin.name] if origin.kind == "binding" else None
+        saved = self.saved(source) if source and not source.path else None
+        if not (source and saved) or saved.original is not NOT_IN_MEMORY or saved.shared_parts:
+            return None
+        if binding and (binding.type or binding.enum or binding.json_schema or saved.is_small):
+            return None
+        saved = self._baseline.latest(saved) if saved.is_volatile else saved
+        return saved, self._later_reader(source), source.kind == "outside"
 
     def to_check(self, returned: Any) -> list[tuple[_Copy, str | None]]:
         """The copies that must not have been altered, each with who would have seen a change. This does not block."""
@@ -137,12 +152,7 @@ class Arguments(Scope):
         decided = {each.saved: each.first_of.decide() for each in self._copies.values() if each.first_of}
         for (name, _, saved, value, _), reader in copies:
             if decided[saved] if saved in decided else is_altered(value, saved):
-                unseen = f"{reader} would not see that" if reader else "the notebook's variable is unchanged"
-                raise TaskError(
-                    f"it altered `{name}` in place, but it has a private copy, so {unseen}. "
-                    f"Return the object, and read it from this task; "
-                    f"or, to alter the original, give the task `inputs: {{{name}: {{shared: true}}}}`"
-                )
+                raise TaskError(altered_in_place(name, reader))
 
     def _copy(self, origin: Origin, saved: SavedValue) -> _Copy:
         saved = self._baseline.latest(saved) if saved.is_volatile and not saved.is_shared else saved
@@ -182,6 +192,15 @@ class Arguments(Scope):
             if index != task.index and overlaps and spec.ancestry.is_upstream(task.index, index):
                 return f"`{spec.ref_of(spec.tasks[index])}`, which reads it later,"
         return None
+
+
+def altered_in_place(name: str, reader: str | None) -> str:
+    unseen = f"{reader} would not see that" if reader else "the notebook's variable is unchanged"
+    return (
+        f"it altered `{name}` in place, but it has a private copy, so {unseen}. "
+        f"Return the object, and read it from this task; "
+        f"or, to alter the original, give the task `inputs: {{{name}: {{shared: true}}}}`"
+    )
 
 
 def claim(saved: SavedValue, name: str, step: str) -> None:

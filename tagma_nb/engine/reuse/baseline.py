@@ -33,7 +33,7 @@ class Baseline:
         self.objects.open()
         self.reaches = ReachIndex()
         self.resources = Resources(workdir, self.reaches)
-        loader = loader_for(self.objects, prepared.namespace, functools.partial(import_from, workdir))
+        loader = loader_for(self.objects, prepared.namespace, functools.partial(import_from, plan.spec.code_dir))
         self.saver = Saver(
             loader, prepared.namespace, prepared.mask, self.reaches, is_on=prepared.mode.is_recorded and bool(run_id)
         )
@@ -94,9 +94,9 @@ class Baseline:
         workdirs = plans[0].function_workdirs()
         contested = contested_modules(workdirs) if len(workdirs) > 1 else ()
         for plan in plans:
-            with importable(plan.spec.workdir):
+            with importable(plan.spec.workdir), importable(plan.spec.code_dir):
                 if contested:
-                    prefer(plan.spec.workdir, contested)
+                    prefer(plan.spec.code_dir, contested)
                 for reference, function in plan.functions.items():
                     if not isinstance(function.call, Absent):
                         self.reaches.reach(reference, function.call)

@@ -2,26 +2,37 @@
 
 import functools
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ...spec.load import load_spec
+from msgspec import structs
+
+from ...process.git import current_commit
+from ...spec.load import load_spec, with_edges
+from ...spec.names import python_name
+from ...spec.problems import Problems
 from ...spec.resolved import Spec
+from ...store.detection import is_secret_name
 from ...store.masking import Masker
+from ...store.objects import hash_bytes
 from ...store.plain import freeze, thaw
+from ...store.values import Preview, ValueRef
 from ..journal.entries import Definition, RunHeader, Signature, StoredValue
 from ..model.events import now
 from ..plan.functions import Function
 from ..plan.plan import Plan
 from ..plan.prepared import PreparedRun
-from ..values.rendering import describe
+from ..values.rendering import describe, shorten
 from .absent import Absent
 from .baseline import Baseline
 from .hashing import hash_text
 from .task_definitions import as_written
+from .variable import Variable
 
 _LARGEST_PIPELINE = 2**31
+_LARGEST_SETTING = 1024
 
 
 def header_of(prepared: PreparedRun, baseline: Baseline) -> RunHeader:
@@ -36,12 +47,46 @@ def header_of(prepared: PreparedRun, baseline: Baseline) -> RunHeader:
         answers={name: freeze(value, mask) for name, value in prepared.answers.items()},
         only=prepared.only,
         initial={f"var:{name}": each.version for name, each in baseline.reaches.by_name.items() if each.is_tracked},
+        settings=settings_of(prepared, baseline),
+        commit=current_commit(prepared.spec.workdir),
+        overrides=list(prepared.options.get("overrides") or ()),
     )
+
+
+def settings_of(prepared: PreparedRun, baseline: Baseline) -> dict[str, StoredValue]:
+    declared = map(python_name, prepared.spec.config.inputs or ())
+    return dict(_small_globals(prepared.plan, baseline)) | {
+        name: _stored(prepared.outside[name], baseline) for name in declared
+    }
+
+
+def _small_globals(plan: Plan, baseline: Baseline) -> Iterator[tuple[str, StoredValue]]:
+    """Without those that a task with `keep: false` reaches, and those that tasks change."""
+    reached: dict[bool, dict[str, Variable]] = {True: {}, False: {}}
+    plans = plan.with_children()
+    has_unkept = any(task.settings.keep is False for each in plans for task in each.spec.tasks)
+    for each in plans:
+        functions = {
+            (id(bound.function.call), task.settings.keep is not False): bound.function.call
+            for task, bound in zip(each.spec.tasks, each.tasks, strict=True)
+            if bound.function
+        }
+        for (_, keeps), function in functions.items():
+            if reach := baseline.reach_of(function):
+                reached[keeps and (each is plan or not has_unkept)] |= reach.variables
+    for name, variable in reached[True].items():
+        is_setting = variable.hashed.is_plain and not variable.is_tracked and re.fullmatch(r"(?!_)[\w.]+", name)
+        if is_setting and name not in reached[False] and not is_secret_name(name):
+            value = variable.value
+            if not callable(value) and (data := freeze(value, baseline.mask, _LARGEST_SETTING)):
+                yield name, StoredValue(ValueRef(hash_bytes(data), data, size=len(data)))
 
 
 def stored_spec(definition: Definition, workdir: Path) -> Spec:
     """For showing and comparing. It loads no plugin, so it runs no code."""
-    return load_spec(thaw(definition.raw), workdir, None, name=definition.name)
+    spec = load_spec(thaw(definition.raw), workdir, None, name=definition.name)
+    inferred = {task: dict.fromkeys(needed, "") for task, needed in definition.inferred.items()}
+    return with_edges(spec, inferred, Problems()) if inferred else spec
 
 
 def _definition(plan: Plan, plans: list[Plan], baseline: Baseline) -> Definition:
@@ -56,6 +101,8 @@ def _definition(plan: Plan, plans: list[Plan], baseline: Baseline) -> Definition
         children={
             task.id: plans.index(bound.child) for task, bound in zip(spec.tasks, plan.tasks, strict=True) if bound.child
         },
+        inferred={task: list(needed) for task, needed in spec.inferred.items()},
+        code_dir=os.path.relpath(spec.code_dir, spec.workdir),
     )
 
 
@@ -64,7 +111,16 @@ def _stored(value: Any, baseline: Baseline) -> StoredValue:
         return value.stored
     saved = baseline.saved(value) or baseline.saver.save(value, keep=False, is_variable=True)
     watcher = baseline.watcher_of(saved)
-    return StoredValue(saved.ref, is_tracked=bool(watcher and watcher.is_tracked))
+    ref = saved.ref
+    if not (ref.preview or saved.is_small):
+        ref = structs.replace(
+            ref, preview=Preview(type(value).__name__ if ref.why_not_stored else _brief(value, baseline))
+        )
+    return StoredValue(ref, is_tracked=bool(watcher and watcher.is_tracked))
+
+
+def _brief(value: Any, baseline: Baseline) -> str:
+    return shorten(baseline.mask(describe(value)), 80)
 
 
 def _signature(reference: str, function: Function, baseline: Baseline) -> Signature:

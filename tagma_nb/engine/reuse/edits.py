@@ -32,7 +32,7 @@ class Edits(NamedTuple):
         plan, now, before = self.plan, self.now, self.before
         altered = {*altered_inputs, *differing(plan.variables, before.variables, self.baseline)}
         found: dict[int, Change] = {}
-        if now.raw != before.raw and repr(thaw(now.raw)) != repr(thaw(before.raw)):
+        if now.inferred != before.inferred or (now.raw != before.raw and repr(thaw(now.raw)) != repr(thaw(before.raw))):
             old = stored_spec(before, plan.spec.workdir)
             new = plan.spec if now.is_whole else stored_spec(now, plan.spec.workdir)
             found = _edited_tasks(new, old)

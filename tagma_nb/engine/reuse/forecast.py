@@ -1,6 +1,7 @@
 """For a dry run: which stored results would be reused, and what has changed for the rest."""
 
-from ...plugins import Expression
+import functools
+
 from ...spec.resolved import Task
 from ...store.index import StoreIndex
 from ..model.events import TaskUpdate
@@ -9,7 +10,7 @@ from ..model.results import Result
 from ..model.state import RunState
 from ..model.status import Status
 from ..model.step_id import StepId
-from ..plan.dry_run import DryStep, NotKnownYet, evaluate_harmlessly
+from ..plan.known_values import DryStep, evaluate_harmlessly, known_items
 from ..plan.prepared import PreparedRun
 from ..values.scope import PipelineValues, Scope
 from .baseline import Baseline
@@ -86,7 +87,7 @@ class _Forecast:
             what = f"what `{spec.ref_of(spec.tasks[unknown[0]])}` gives" if unknown else "its context"
             return f"would be reused from the cache, unless {what} turns out different"
         why = changed_part(parts, last) if last else None
-        if task.config.for_each is not None:
+        if task.config.has_items:
             return self._of_items(task, scope, reads, why)
         hit, stale = self._cache.look_up(reads.fingerprint().key, {})
         if hit is None:
@@ -95,12 +96,8 @@ class _Forecast:
         return "would be reused from the cache"
 
     def _of_items(self, task: Task, scope: Scope, reads: TaskReads, why: str | None) -> str:
-        listed, saver = task.config.for_each, self._baseline.saver
-        try:
-            items = evaluate_harmlessly(scope, listed, "for_each") if isinstance(listed, Expression) else listed
-        except NotKnownYet:
-            items = None
-        if not isinstance(items, list | tuple | range):
+        items, saver = known_items(task, functools.partial(evaluate_harmlessly, scope)), self._baseline.saver
+        if items is None:
             return f"would run: {why}" if why else "its cached items would be reused"
         names = name_items(saver.save(each, keep=False, is_variable=True) for each in items)
         found = [self._cache.look_up(reads.fingerprint(name).key, {}) for name in names]

@@ -133,9 +133,10 @@ class Invalidation:
             return
         parts_stand = True
         child = plan.tasks[task.index].child
-        if task.config.for_each is not None and StepId(prior.key.step).item is None:
+        if task.config.has_items and StepId(prior.key.step).item is None:
+            has_gone_on = self._was_cut_short and bool(prior.attempts) and not has_failed  # As `max_failed` allows.
             for item in prior.parts.values():
-                self._judge(item, plan, task, now, before)
+                self._judge(item, plan, task, now, before, stands_failed=has_gone_on)
                 parts_stand &= item.is_valid
         elif child and prior.parts:
             inner = self._now[now.children[task.id]], self._before[before.children[task.id]]

@@ -60,7 +60,7 @@ class LostValues:
     def _mark_one(self, prior: PriorResult, plan: Plan, task: Task, reads: Collection[Origin]) -> bool:
         """Returns whether it, or a part of it, is to run again."""
         child, count = plan.tasks[task.index].child, len(self.to_redo)
-        if task.config.for_each is not None and StepId(prior.key.step).item is None:
+        if task.config.has_items and StepId(prior.key.step).item is None:
             for item in prior.parts.values():
                 self._mark_one(item, plan, task, reads)
         elif child and (prior.parts or not prior.is_valid):

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from ...plugins import Expression, TaskError
+from ...plugins import TaskError
 from ...spec.graph import reach
 from ...spec.names import Origin
 from ...spec.problems import TagmaError
@@ -21,7 +21,7 @@ from ..model.results import Result
 from ..model.state import TaskState
 from ..model.status import Status
 from ..model.step_id import StepId
-from ..plan.dry_run import NotKnownYet
+from ..plan.known_values import NotKnownYet
 from ..plan.plan import Plan
 from ..values.feedback import LapFeedback
 from ..values.scope import Scope
@@ -86,8 +86,8 @@ class TaskReads:
             )
         if task.kind == "prompt" and task.settings.memories:
             self.doubts.append("its memory, which it may also write to")
-        if isinstance(task.config.for_each, Expression):  # An item counts its own value, and not what made the list.
-            listed = (scope.source_of(name) for name in task.config.for_each.names if name in scope.origins)
+        for expression in task.config.item_expressions:  # An item counts its own value, and not what made the list.
+            listed = (scope.source_of(name) for name in expression.names if name in scope.origins)
             self._read_tasks.update(each.task for each in listed if each and each.task >= 0)
         if not self._read_tasks.issuperset(task.dependencies):
             self.parts[UPSTREAM] = self._upstream([each for each in task.dependencies if each not in self._read_tasks])

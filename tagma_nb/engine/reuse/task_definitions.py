@@ -12,7 +12,7 @@ from .reach import ReachIndex
 
 _NO_BEARING = {"id", "name", "timeout", "retry", "max_concurrency", "cache", "keep", "executor", "secrets"}
 """These may decide whether a task succeeds, but not what it gives if it does."""
-_STEERING = {"when", "trigger", "activation", "for_each", "route", "loop", "depends_on"}
+_STEERING = {"when", "trigger", "activation", "for_each", "matrix", "max_failed", "route", "loop", "depends_on"}
 """These decide whether and when a task runs."""
 _OWN = [key for key in TaskConfig.model_fields if key not in {*Settings.model_fields, "depends_on", "loop", "outputs"}]
 _OWN_WORK = frozenset(_OWN) - _NO_BEARING - _STEERING

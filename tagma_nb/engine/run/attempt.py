@@ -78,6 +78,8 @@ class Attempt:
             self.items_hash += f"#{pipeline.items[task.index].names[item]};"
         self.scope = Scope(pipeline.values, self.plan.origins, self)
         self.result = Result()
+        if item is not None:
+            self.result.parameters = pipeline.items[task.index].parameters[item]
         self.context = TaskContext(self, pipeline.services.resources, self.scope)
 
     @property
@@ -88,6 +90,11 @@ class Attempt:
     def keeps(self) -> bool:
         keep, caller = self.task.settings.keep, self.pipeline.caller
         return (caller is None or caller.keeps) if keep is None else keep
+
+    @property
+    def reads_unkept(self) -> bool:
+        tasks = self.pipeline.spec.tasks
+        return any(tasks[read.task].settings.keep is False for read in self.plan.reads if read.task >= 0)
 
     @property
     def items_outside_in(self) -> tuple[Any, ...]:
@@ -103,8 +110,11 @@ class Attempt:
         return self.reuse.accesses
 
     @property
-    def seeds(self) -> bool:
-        return self.reuse.reads.seeds
+    def reads(self) -> TaskReads:
+        return self.reuse.reads
+
+    def restart_clock(self) -> None:
+        self.result.started_at = now()
 
     def arguments(self) -> Arguments | None:
         reuse, copies = self.reuse, self.reuse.shared.copies
@@ -244,7 +254,7 @@ class Attempt:
         earlier, self.result = self.result, Result()
         self.result.status, self.result.started_at = earlier.status, earlier.started_at
         self.result.comment, self.result.note = earlier.comment, earlier.note
-        self.result.steering_seen = earlier.steering_seen
+        self.result.steering_seen, self.result.parameters = earlier.steering_seen, earlier.parameters
         self.state.result = self.result
         self.context = TaskContext(self, self.pipeline.services.resources, self.scope)
 
@@ -259,9 +269,7 @@ class Attempt:
             fields = {
                 name: text for name, text in fields.items() if name not in ("stdout", "normalized_output", "detail")
             }
-        elif "detail" in fields and any(
-            self.pipeline.spec.tasks[read.task].settings.keep is False for read in self.plan.reads if read.task >= 0
-        ):
+        elif "detail" in fields and self.reads_unkept:
             del fields["detail"]
         if result.note:
             fields["note"], fields["reused"] = self.state.mask(result.note), result.is_reused

@@ -32,7 +32,7 @@ class Checkpoint:
         if prior.is_valid and not prior.record.was_passed_over and _is_same_item(attempt, prior):
             self._recorded[key] = self.memo.pop(key)
             return replay(attempt, prior)
-        if attempt.item is None and attempt.task.config.for_each is not None:
+        if attempt.item is None and attempt.task.config.has_items:
             self.memo |= prior.parts
         elif not attempt.does_work:
             return None
@@ -120,5 +120,7 @@ def _is_same_item(attempt: Attempt, prior: PriorResult) -> bool:
 def _to_record(attempt: Attempt, update: TaskUpdate) -> ResultRecord:
     record = record_of(attempt.result, update, attempt.state.mask, keep=attempt.keeps)
     record.passes, record.is_attempt, record.elements = attempt.passes, attempt.does_work, attempt.items_hash
+    if attempt.result.parameters and attempt.keeps and not attempt.reads_unkept:
+        record.parameters = attempt.result.parameters
     record.items, record.inner_tasks = attempt.state.item_count, attempt.inner_tasks
     return record

@@ -39,7 +39,7 @@ class EventBus:
         """Our own views. They are called on the loop, and see every event."""
         self.on_error = on_error
         self._spec = prepared.spec
-        self._logger = Logger(prepared.spec.workdir, state.run_id)
+        self._logger = Logger(prepared.log_root, state.run_id)
         self._unpublished: list[Event] = []
         self._for_listeners: list[Event] = []
 

@@ -188,7 +188,7 @@ def raise_unless_approved(question: Question, decision: Decision) -> None:
 
 def _about_to_run(context: TaskContext) -> str:
     text = context.task.text
-    if context.task.config.for_each is None:
+    if not context.task.config.has_items:
         with contextlib.suppress(TaskError, TagmaError):  # The attempt will fail for it, with the reason.
             text = filled_text(context.task, context.scope.text)
     return shorten(context.mask(text), _LONGEST_SHOWN)

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from ...spec.load import gc_paused
+from ...spec.garbage import gc_paused
 from ...spec.problems import PipelineError
 from ...store.folders import RunFolder, StoreError, generate_run_id, log_path
 from ...store.journal import Journal
@@ -27,7 +27,7 @@ def launch(prepared: PreparedRun) -> RunControl:
     workdir = prepared.spec.workdir
     with _undone_on_failure() as undo:
         journal = undo.enter_context(Journal(workdir)) if prepared.mode.is_recorded else None
-        folder = _new_folder(workdir, journal, prepared.mode.run_id)
+        folder = _new_folder(prepared.log_root, journal, prepared.mode.run_id)
         undo.callback(folder.release)
         baseline = Baseline(prepared, folder.path.name)
         undo.callback(baseline.objects.close)
@@ -98,7 +98,7 @@ def _create(
     """`entries` end with the run's header."""
     runner = Runner(prepared, folder, journal, baseline, resume_plan)
     try:
-        runner.bus.recorder.begin(entries, resume_plan.rerun_of)
+        runner.bus.recorder.begin(entries, resume_plan.rerun_of, prepared.options.get("label"))
     except StoreError:
         runner.discard()
         raise

@@ -29,7 +29,7 @@ from .cache_use import CacheUse
 from .earlier_results import adopt, find_earlier, has_passed_its_trigger
 from .expressions import is_true
 from .hooks import Hooks
-from .items import gather_items
+from .items import gather_items, is_held_by_gil
 from .step_reuse import StepReuse, task_reuse
 from .triggers import check_arrival, wait_for_trigger
 
@@ -41,12 +41,12 @@ async def admit(attempt: Attempt, hooks: Hooks) -> None:
     if config.when is not None and not await is_true(context, attempt.scope, config.when):
         attempt.result.end(Status.SKIPPED, f"`when: {config.when.strip()}` is false")
         return
-    if config.for_each is not None:
-        pipeline.items[attempt.task.index] = await pipeline.services.item_lister.list_items(context, config.for_each)
+    if config.has_items:
+        pipeline.items[attempt.task.index] = await pipeline.services.item_lister.list_items(context)
     if attempt.plan.trigger and not await has_passed_its_trigger(attempt):
         await fetch_reads(pipeline.values, attempt.plan, attempt.plan.reads)
         await wait_for_trigger(attempt)
-    if config.for_each is not None:
+    if config.has_items:
         await hooks.before_task(attempt)
         start_fan_out(attempt)
 
@@ -110,6 +110,8 @@ def gather(attempt: Attempt, *, must_repeat: bool) -> None:
     else:
         gather_items(attempt.task, state, values, attempt.result, pipeline.services.baseline.saver.loader)
         _note_reused_parts(attempt, "items")
+        if is_held_by_gil(state.items):
+            attempt.result.add_note("the GIL held its items to one core; `executor: process` would use all the cores")
 
 
 async def conclude(attempt: Attempt) -> Outcome:

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from ...plugins.arrivals import Arrival
+from ...process.pool import core_count
+from ...spec.resolved import Task
 from ..journal.entries import Passes
 from ..kinds.host import InnerRun
 from ..model.events import now
@@ -68,7 +70,7 @@ class PipelineRun:
         self.states = [bus.state.steps[step_id] for step_id in ids]
         self.values = values._replace(states=self.states)
         self.environment = caller.environment if caller else services.resources.environment
-        self.scheduler = Scheduler(spec, plan.wanted, stepping=stepping)
+        self.scheduler = Scheduler(spec, plan.wanted, stepping=stepping, item_limit=_item_limit)
         self.group: TaskGroup = TaskGroup(on_idle or (lambda is_idle: self.slots.on_idle(is_idle)), bus.on_error)
         self.slots: Slots = Slots(self.scheduler, self.group, (caller.pipeline.slots, caller.step) if caller else None)
         spent = 0.0 if caller else services.resume_plan.spent.cost_usd or 0.0
@@ -109,3 +111,8 @@ class PipelineRun:
         return min(
             failed, key=lambda state: (state.status is not Status.BLOCKED, state.finished_at or now()), default=None
         )
+
+
+def _item_limit(task: Task) -> int | None:
+    """More would only wait for a worker, and look as if they ran. One more is ready for the next that is free."""
+    return core_count() + 1 if task.executor and task.executor.type == "process" else None

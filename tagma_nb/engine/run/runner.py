@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import contextvars
+import shutil
 import traceback
+import weakref
 from concurrent.futures import Future
 
 from ...plugins.modules import importable
@@ -47,7 +49,9 @@ class Runner:
     ) -> None:
         self.prepared = prepared
         self.state = RunState(folder.path.name, (task.id for task in prepared.spec.tasks), prepared.mask)
-        self.state.usage = resume_plan.spent
+        self.state.usage, self.state.log_root = resume_plan.spent, prepared.log_root
+        if prepared.log_root != prepared.spec.workdir:
+            weakref.finalize(self.state, shutil.rmtree, prepared.log_root, ignore_errors=True)
         self.done: Future[None] = Future()
         self.done.set_running_or_notify_cancel()
         self._folder = folder
@@ -137,7 +141,7 @@ class Runner:
         keep = self.prepared.options.get("max_log_runs", _KEPT_LOGS)
         spared = self.bus.recorder.prune(keep and max(keep, MAX_RUNS))
         prefix = "chat_" if self.state.run_id.startswith("chat_") else "run_"
-        return in_thread(prune_logs, self.prepared.spec.workdir, keep, prefix, spared)
+        return in_thread(prune_logs, self.prepared.log_root, keep, prefix, spared)
 
     def _ready_for_functions(self) -> contextlib.ExitStack:
         stack = contextlib.ExitStack()

@@ -18,6 +18,7 @@ from ..kinds.abandoned import AbandonedCalls
 from ..kinds.ask import run_ask
 from ..kinds.command import run_command
 from ..kinds.context import TaskContext
+from ..kinds.local_executor import LocalExecutor
 from ..kinds.notify import Notifier
 from ..kinds.prompt import run_prompt
 from ..kinds.python import FunctionCaller
@@ -48,6 +49,7 @@ class Services:
         self.baseline, self.resume_plan = baseline, resume_plan
         self.resources = RunResources(
             run_id=bus.state.run_id,
+            workdir=prepared.spec.workdir,
             folder=folder,
             processes=ProcessGroup(process_owner(folder.path)),
             shared=mode.shared or SharedResources(),
@@ -59,7 +61,7 @@ class Services:
         self.gates = Gates(prepared, bus, notifier)
         self._first_secrets = prepared.mask.secrets
         self.new_secrets = NewSecrets(prepared)
-        self.item_lister = ItemLister(baseline.saver)
+        self.item_lister = ItemLister(baseline.saver, prepared.mask)
         tasks = [task for plan in prepared.plan.with_children() for task in plan.spec.tasks]
         uses_cache = (
             prepared.options.get("cache", True)
@@ -77,7 +79,7 @@ class Services:
         """What cancelled work has left open. Both are settled when the run ends."""
         workdirs = prepared.plan.function_workdirs()
         earlier_folders = [folder.path.with_name(each) for each in resume_plan.earlier_runs]
-        functions = FunctionCaller(
+        local = LocalExecutor(
             contested_modules(workdirs) if len(workdirs) > 1 else (),
             AbandonedCalls(earlier_folders),
             shares_loop=prepared.loop is not None,
@@ -88,7 +90,7 @@ class Services:
         self.kinds: dict[Kind, Callable[[TaskContext], Awaitable[None]]] = {
             "command": run_command,
             "prompt": run_prompt,
-            "python": functions.run_task,
+            "python": FunctionCaller(local).run_task,
             "ask": run_ask,
             "uses": run_uses,
             "notify": notifier.run_task,

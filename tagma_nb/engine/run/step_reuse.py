@@ -13,7 +13,7 @@ from ...spec.problems import TagmaError
 from ...store.folders import StoreError
 from ...store.streams import MAX_INLINE_BYTES, Stream
 from ..model.results import IN_STDOUT
-from ..plan.dry_run import DryStep, NotKnownYet
+from ..plan.known_values import DryStep, NotKnownYet
 from ..reuse.accesses import Accesses
 from ..reuse.command_words import CommandWords
 from ..reuse.files import is_folder

@@ -5,7 +5,7 @@ proportional to the edges that it touches.
 """
 
 from collections import deque
-from collections.abc import Container
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -73,7 +73,16 @@ class _FanOut:
 
 
 class Scheduler:
-    def __init__(self, spec: Spec, wanted: Container[int] | None = None, *, stepping: bool = False) -> None:
+    def __init__(
+        self,
+        spec: Spec,
+        wanted: Container[int] | None = None,
+        *,
+        stepping: bool = False,
+        item_limit: Callable[[Task], int | None] = lambda task: None,
+    ) -> None:
+        """`item_limit` is for a task that sets no `max_concurrency`."""
+        self._item_limit = item_limit
         self.abort_reason: AbortReason | None = None
         self.laps = Laps(spec)
         self._spec = spec
@@ -229,7 +238,7 @@ class Scheduler:
 
     def _open(self, task: Task) -> None:
         config = task.config
-        if config.when is None and config.trigger is None and config.for_each is None:
+        if config.when is None and config.trigger is None and not config.has_items:
             self._queue.append(Start(task.index, None, 1))
         else:
             self._out.append(Admit(task.index))
@@ -252,7 +261,8 @@ class Scheduler:
 
     def _queue_items(self, task: int) -> None:
         fan = self._fan_outs[task]
-        limit = self._spec.tasks[task].config.max_concurrency or self._spec.config.max_concurrency
+        definition = self._spec.tasks[task]
+        limit = definition.config.max_concurrency or self._item_limit(definition) or self._spec.config.max_concurrency
         while fan.started < fan.items and fan.started - fan.ended < limit and not self.abort_reason:
             self._queue.append(Start(task, fan.started, 1))
             fan.started += 1

@@ -5,9 +5,9 @@ import inspect
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Literal
 
-from ...spec.names import SPECIAL, Names, Origin, Unresolved, matching_key, not_upstream, python_name
+from ...spec.names import SPECIAL, Names, Need, Origin, Unresolved, matching_key, not_upstream, python_name
 from ...spec.problems import Problems
-from ...spec.resolved import Spec, Task
+from ...spec.resolved import Task
 
 CONSTANTS = {"true": True, "false": False, "null": None, "yes": True, "no": False}
 """YAML's spellings, which people also type in expressions."""
@@ -42,8 +42,8 @@ class TaskNames:
 class Lookup:
     """Adds the run's inputs, the memories and the notebook's variables to the names that the pipeline offers."""
 
-    def __init__(self, spec: Spec, given: Collection[str], namespace: Mapping[str, Any], problems: Problems) -> None:
-        self.names = Names(spec)
+    def __init__(self, names: Names, given: Collection[str], namespace: Mapping[str, Any], problems: Problems) -> None:
+        self.names, spec = names, names.spec
         self.given = {python_name(name) for name in given}
         self.declared = {python_name(name) for name in spec.config.inputs or ()}
         self.used_inputs: set[str] = set()
@@ -81,8 +81,13 @@ class Lookup:
         is_builtin = bool(builtin) and (hasattr(builtins, name) or name in CONSTANTS)
         if found := own or self._input(key) or _memory(task.settings.memories, key):
             return found
-        if not (is_builtin and builtin == "called") and (output := self.names.upstream_output(task, name)):
-            return output
+        if not (is_builtin and builtin == "called"):
+            if output := self.names.upstream_output(task, name):
+                return output
+            if self.names.infers and (offers := self.names.offering(task, name)):
+                has_variable = key in self._namespace and set(offers).isdisjoint(self.names.tasks_named(name))
+                self.names.needs.append(Need(task, name, offers, has_default or is_builtin or has_variable))
+                return None
         if not is_builtin:
             self._refuse_task_id(task, name, has_default)
         if has_default or (is_builtin and key not in self._namespace):
@@ -104,6 +109,8 @@ class Lookup:
         key = python_name(name)
         try:
             if self.names.find(task, name).kind != "outside" or self.names.upstream_output(task, name):
+                return True
+            if self.names.infers and self.names.offering(task, name):
                 return True
         except Unresolved:  # Several tasks offer it.
             return True

@@ -8,7 +8,7 @@ from typing import Any
 from ...plugins import TaskError
 from ...spec.bindings import Binding, copy_containers
 from ...spec.names import stream_field
-from ...spec.problems import did_you_mean
+from ...spec.problems import did_you_mean, listing, plural
 from ...spec.resolved import Task
 from ..model.results import Result
 from .fields import MISSING, get_field
@@ -33,6 +33,7 @@ def read_outputs(declared: Mapping[str, Binding], result: Result) -> dict[str, A
                 container = last_json_object(value) if isinstance(value := result.value, str) else value
                 if isinstance(container, json.JSONDecodeError):
                     raise TaskError(f"the output `{name}` cannot be read: the last JSON object is broken. {container}")
+                container = _by_position(declared, container)
             value = get_field(container, key)
         if value is MISSING or binding.is_missing(value):
             if not binding.has("default"):
@@ -46,6 +47,22 @@ def read_outputs(declared: Mapping[str, Binding], result: Result) -> dict[str, A
     if errors:
         raise TaskError("; ".join(errors))
     return outputs
+
+
+def _by_position(declared: Mapping[str, Binding], value: Any) -> Any:
+    """A tuple or a list as a mapping, if the outputs are plain names that it does not have itself."""
+    is_sequence = isinstance(value, tuple) or (isinstance(value, list) and len(declared) > 1)
+    if not is_sequence or any(
+        binding.source or binding.has("value") or binding.has("default") or get_field(value, name) is not MISSING
+        for name, binding in declared.items()
+    ):
+        return value
+    if len(value) != len(declared):
+        raise TaskError(
+            f"it returned {plural(len(value), 'value')} for {plural(len(declared), 'output')}, "
+            f"{listing(declared, 'and')}. Return one for each, in that order"
+        )
+    return dict(zip(declared, value, strict=True))
 
 
 def outputs_of(task: Task, result: Result) -> Mapping[str, Any]:

@@ -2,17 +2,23 @@
 
 import contextlib
 import dataclasses
+import datetime
+import enum
+import inspect
 import pprint
+from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
 from ...store.masking import Masker
 from ...store.objects import ObjectGone
+from ...store.plain import freeze
 from ...store.values import Preview, SavedParts, SavedValue
 from .rendering import describe, is_table, shorten
 
 MAX_TEXT_LENGTH = 4000
 _MAX_ROWS, _MAX_COLUMNS = 8, 12
+_MAX_FIELDS, _MAX_FIELD_BYTES = 200, 300
 
 
 def preview_of(value: Any, mask: Masker) -> Preview:
@@ -21,7 +27,9 @@ def preview_of(value: Any, mask: Masker) -> Preview:
         if is_table(value):
             return Preview(description, table=_first_rows(value, mask))
         text = value[: 2 * MAX_TEXT_LENGTH] if isinstance(value, str) else _repr(value)
-        return Preview(description, shorten(mask(text), MAX_TEXT_LENGTH))
+        return Preview(
+            description, shorten(mask(text), MAX_TEXT_LENGTH), fields=frozen_fields(value, mask, _MAX_FIELD_BYTES)
+        )
     except Exception:  # It is the user's object, and may raise anything.
         return Preview(type(value).__name__)
 
@@ -44,6 +52,46 @@ def describe_item(value: object) -> str:
         with contextlib.suppress(Exception):  # It is the user's object, and may raise anything.
             return repr(_start_of(value, 2))
     return describe(value)
+
+
+def fields_of(value: Any) -> Mapping[str, Any] | None:
+    """Those of a record: a short mapping by name, a named tuple or a dataclass."""
+    if dataclasses.is_dataclass(type(value)):
+        value = {each.name: getattr(value, each.name, None) for each in dataclasses.fields(value)}
+    elif isinstance(value, tuple) and hasattr(value, "_asdict"):
+        value = value._asdict()
+    is_record = isinstance(value, Mapping) and len(value) <= _MAX_FIELDS and all(type(key) is str for key in value)
+    return value if is_record and value else None
+
+
+def frozen_fields(value: Any, mask: Masker, limit: int) -> bytes | None:
+    """A record's fields as plain data. One that is not plain, or has more than `limit` bytes, is described."""
+
+    def plain(field: Any) -> Any:
+        if freeze(field, mask, limit):
+            return field
+        if inspect.isroutine(field) or isinstance(field, type):
+            return mask(getattr(field, "__name__", ""))
+        says_what_it_is = isinstance(field, datetime.date | enum.Enum) or hasattr(type(field), "get_params")
+        return shorten(mask(str(field) if says_what_it_is else describe(field)), limit)
+
+    fields = fields_of(value)
+    return (
+        (freeze(fields, mask, limit) or freeze({mask(name): plain(each) for name, each in fields.items()}, mask))
+        if fields
+        else None
+    )
+
+
+def cell_text(value: object) -> str:
+    """A value as a table shows it."""
+    return (
+        f"{value:.6g}"
+        if isinstance(value, float)
+        else describe_item(value)
+        if type(value) in (list, tuple, dict)
+        else str(value)
+    )
 
 
 def is_figure(value: object) -> bool:
@@ -81,7 +129,4 @@ def _first_rows(table: Any, mask: Masker) -> list[list[str]]:
         rows = [[head.index.name or "", *head.columns], *head.itertuples(name=None)]
     else:
         rows = [head.columns, *head.rows()]
-    return [
-        [mask(f"{cell:.6g}" if isinstance(cell, float) else str(cell))[:200] for cell in row[:_MAX_COLUMNS]]
-        for row in rows
-    ]
+    return [[mask(cell_text(cell))[:200] for cell in row[:_MAX_COLUMNS]] for row in rows]

@@ -58,7 +58,8 @@ class Scope:
         self.step = step
 
     def __getitem__(self, name: str) -> Any:
-        return self.follow(self.origins[name])
+        origin = self.origins[name]
+        return self.follow(origin)[origin.path[0]] if origin.path else self.follow(origin)
 
     def with_origins(self, origins: Mapping[str, Origin]) -> "Scope":
         return Scope(self.pipeline, origins, self.step)
@@ -72,11 +73,11 @@ class Scope:
             )
         origin = self.origins[name]
         if not fields:
-            return self.follow(origin)
+            return self[name]
         if origin.kind == "value" and fields[0] in self.pipeline.spec.tasks[origin.task].outputs:
             origin, name = Origin("output", fields[0], origin.task), f"{name}.{fields.pop(0)}"
         try:
-            return self._follow_path(origin, fields, name)
+            return follow_path(self[name], fields, name) if origin.path else self._follow_path(origin, fields, name)
         except MissingField as error:
             raise TaskError(str(error)) from None
 

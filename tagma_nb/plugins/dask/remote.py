@@ -22,7 +22,7 @@ from dask.sizeof import sizeof
 from distributed.utils import thread_state  # type: ignore[attr-defined]
 
 from ...process import ProcessGroup, StartError, capture, child_environment, figures
-from ...process.tracebacks import user_traceback
+from ...process.tracebacks import error_summary, user_traceback
 from .. import Call, Program
 from ..modules import import_from
 
@@ -224,7 +224,7 @@ def _call_function(call: Call, task: _Task, dask_state: dict[str, Any], outcome:
         figures.show_open_figures(task)
     except BaseException as error:
         task.write(user_traceback(error), "stderr")
-        task.report.failure = f"{type(error).__name__}: {error}".removesuffix(": ")
+        task.report.failure = error_summary(error)
         return
     try:
         if sizeof(value) < LARGE_VALUE_BYTES:

@@ -66,6 +66,6 @@ function inputFor({ type, enum: allowed, schema, default: initial, secret }) {
     const value = initial === undefined || initial === null ? "" : JSON.stringify(initial);
     return element("textarea", { rows: 3, placeholder: "JSON", value });
   }
-  const inputMode = type === "number" ? "decimal" : "text";
+  const inputMode = type === "number" ? "decimal" : type === "integer" ? "numeric" : "text";
   return element("input", { inputMode, placeholder: type ?? "", value: String(initial ?? "") });
 }

@@ -174,7 +174,7 @@ export interface Card {
 
 export interface FormField {
   name: string;
-  type?: "string" | "number" | "boolean" | "enum" | "json";
+  type?: "string" | "number" | "integer" | "boolean" | "enum" | "json";
   enum?: string[];
   schema?: { type?: unknown };
   description?: string;
