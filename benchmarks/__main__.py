@@ -4,7 +4,7 @@ import argparse
 import os
 import platform
 
-from . import cluster, limits, reuse, stored, throughput, view
+from . import cluster, limits, reuse, stored, throughput, view, workers
 
 BENCHMARKS = {
     **throughput.BENCHMARKS,
@@ -12,6 +12,7 @@ BENCHMARKS = {
     **stored.BENCHMARKS,
     **reuse.BENCHMARKS,
     **view.BENCHMARKS,
+    **workers.BENCHMARKS,
     **cluster.BENCHMARKS,
 }
 

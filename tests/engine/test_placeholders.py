@@ -101,9 +101,9 @@ tasks:
     assert done["t"].value == "1 0.9 0.9 0 []"
 
 
-def test_a_path_into_a_task_that_may_still_run_is_refused(refusal):
+def test_a_path_into_a_task_waits_for_it(run):
     tasks = [{"id": "a", "command": "ls"}, {"id": "b", "command": "echo {{inputs.tasks.a.status}}"}]
-    assert "not upstream" in str(refusal({"tasks": tasks}))
+    assert run({"tasks": tasks})["b"].value == "success"
 
 
 def test_brackets_are_refused_with_the_dotted_spelling(refusal):

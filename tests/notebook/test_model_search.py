@@ -85,7 +85,9 @@ def test_a_search_is_edited_restarted_compared_approved_and_exported(tmp_path, t
         assert kernel.run(REUSED) == "['load', 'split', 'best'] 5\n"
         assert kernel.run("print(search['score'].to_frame()['accuracy'].dropna().tolist())") == f"{accuracies}\n"
         frame = json.loads(
-            kernel.run("import tagma_nb; print(tagma_nb.runs(name='search').to_frame().to_json(orient='records'))")
+            kernel.run(
+                "import tagma_nb; print(tagma_nb.runs(name='search').to_frame().to_json(orient='records', date_format='iso'))"
+            )
         )
         assert [(row["label"], row["TEST_SIZE"]) for row in frame] == [(None, 0.5), ("half", 0.5), ("first", 0.3)]
         assert frame[0]["accuracy"] == pytest.approx(max(accuracies))

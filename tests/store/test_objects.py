@@ -180,7 +180,7 @@ def test_the_limit_drops_the_least_recently_used_values_and_no_run(run, load, tm
     with pytest.raises(NoValue, match="TAGMA_STORE_LIMIT"):
         _ = open_run(ids[2], tmp_path)["a"].value
     before = clean(tmp_path, dry_run=True)
-    assert (len(before.runs), "live or waiting" in repr(before), stored_bytes(tmp_path)) == (3, True, 3 * 8 * ROWS)
+    assert (len(before.runs), "waiting or labelled" in repr(before), stored_bytes(tmp_path)) == (3, True, 3 * 8 * ROWS)
     assert (clean(tmp_path).freed, stored_bytes(tmp_path), len(runs(tmp_path))) == (2 * 8 * ROWS, 8 * ROWS, 4)
     with pytest.raises(NoValue, match="`tagma clean` freed it"):
         _ = open_run(ids[3], tmp_path)["a"].value
