@@ -131,7 +131,7 @@ class ModuleWriter:
         """From its `repr`, if that evaluates to an equal value."""
         try:
             scope = {"nan": float("nan"), "inf": float("inf")} | _classes_in(value)
-            text = pprint.pformat(value, width=110, sort_dicts=False, compact=True)
+            text = pprint.pformat(_with_names(value, scope), width=110, sort_dicts=False, compact=True)
             code = compile(text, "<export>", "eval")
             scope = {**{each: sys.modules[each] for each in code.co_names if each in sys.modules}, **scope}
             scope |= {"np": sys.modules["numpy"]} if "numpy" in sys.modules else {}
@@ -141,13 +141,32 @@ class ModuleWriter:
         except Exception:  # It is the user's object, and few have a `repr` that is code.
             return None
         for each in (each for each, _ in _globals_of(code) if each in scope):
-            if self._namespace.get(each, scope[each]) is not scope[each] and each not in ("nan", "inf"):
-                return None
+            if getattr(builtins, each, None) is scope[each]:
+                continue
             if each in ("nan", "inf"):
                 self._imports.add(f"from math import {each}")
+            elif self._namespace.get(each, scope[each]) is not scope[each]:
+                return None
             else:
                 self._define(each, scope[each])
         return f"{name} = {text}"
+
+
+class _Name(str):
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _with_names(value: Any, scope: dict[str, Any]) -> Any:
+    """A copy in which each function or class prints as its name, which is added to `scope`."""
+    if type(value) is dict:
+        return {key: _with_names(part, scope) for key, part in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_with_names(part, scope) for part in value)
+    if callable(value) and (name := getattr(value, "__name__", "")).isidentifier():
+        scope[name] = value
+        return _Name(name)
+    return value
 
 
 def _classes_in(value: Any) -> dict[str, Any]:
