@@ -159,5 +159,5 @@ def form_of(task: Task, hidden: Container[str] = ()) -> tuple[FormField, ...]:
             name in hidden or "" in hidden,
         )
         for name, each in task.outputs.items()
-        if not each.has("value")
+        if task.kind == "ask" and not each.has("value")
     )

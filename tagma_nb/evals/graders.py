@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypedDict, Unpack
 from ..api.run import Run
 from ..engine.model.state import TaskState
 from ..engine.values.fields import follow_path
-from ..engine.values.outputs import last_json_object
+from ..engine.values.json_text import last_json
 from ..engine.values.rendering import NotText, as_text, describe, preview
 from ..plugins.judge import INSTRUCTIONS, read_verdict
 from ..process import in_thread
@@ -218,7 +218,7 @@ def _as_data(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     whole = _parsed(value)
-    found = whole if isinstance(whole, list | dict) else last_json_object(value)
+    found = whole if isinstance(whole, list | dict) else last_json(value)
     return found if isinstance(found, list | dict) else value
 
 

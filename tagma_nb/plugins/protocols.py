@@ -6,7 +6,7 @@ is a pydantic model, which is checked when a pipeline loads and handed to the me
 
 import threading
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -39,6 +39,14 @@ class TriggerBlockedError(TaskError):
 
 class TriggerTimeoutError(TaskError):
     """The wait was too long. The task ends `timeout`."""
+
+
+class TransportError(TaskError):
+    """The service could not be used, through no fault of the prompt. It is never shown to a model, nor scored."""
+
+
+class ToolError(Exception):
+    """A tool call failed or was declined. Its text goes to the model, and the task goes on."""
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):
@@ -76,6 +84,15 @@ class Prompt:
         return "".join(f"[{label}]\n{content}\n\n" for label, content in self.blocks) + self.text
 
 
+class Tool(NamedTuple):
+    """What a model is told of a tool. `Context.call_tool` calls it."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    """A JSON Schema."""
+
+
 @dataclass(frozen=True)
 class Request:
     """One call of an agent or a model."""
@@ -91,6 +108,17 @@ class Request:
     mcp: Mapping[str, McpServer] = field(default_factory=dict)
     call: int = 1
     """Which call of this task it is, counting laps, attempts and items."""
+    system: str | None = None
+    """The `agent_profile`, for a driver that `takes_system`. For any other it is in the prompt."""
+    schema: Mapping[str, Any] | None = None
+    """The JSON Schema that the answer should fit. The prompt says so too."""
+    tools: tuple[Tool, ...] = ()
+    """For a driver that `takes_tools`."""
+    max_turns: int = 20
+    rate_limit: float | None = None
+    """Calls for each second. A driver that `paces_itself` keeps to it; any other is called no faster."""
+    needs_cost: bool = False
+    """Whether a `max_cost_usd` depends on what the driver reports."""
 
 
 class AsksModel(Model):
@@ -226,6 +254,20 @@ class Context(Protocol):
         """The text without the run's secrets."""
 
     def note_tool_call(self, tool: str) -> None: ...
+
+    async def call_tool(
+        self, name: str, arguments: Mapping[str, Any], perform: Callable[[], Awaitable[str]] | None = None
+    ) -> str:
+        """Call one of the request's tools; or one of the driver's own, with `perform`. Raises ToolError."""
+
+    async def once(self, make: Callable[[], Awaitable[str]]) -> str:
+        """For a step of a conversation with tools. After a resume it gives the recorded text, and makes none."""
+
+    def think(self, text: str) -> None:
+        """Add to the model's thinking, which is shown and is no part of the value."""
+
+    def off_the_clock(self) -> AbstractContextManager[None]:
+        """For a wait that the task's `timeout` does not cover."""
 
     async def ask_model(self, options: AsksModel, prompt: str) -> str:
         """Ask the model that the plugin's options name. It is given no permissions."""

@@ -28,7 +28,9 @@ _handlers: dict[Category, dict[str, Any]] = {
         "opencode": "agents.opencode:OpenCode",
         "codex": "agents.codex:Codex",
         "claude-code": "agents.claude:ClaudeCode",
-        "openai": "openai:OpenAI",
+        "openai": "models.drivers:OpenAI",
+        "anthropic": "models.drivers:Anthropic",
+        "google": "models.drivers:Google",
         "scripted": "scripted:Scripted",
     },
     "triggers": {

@@ -28,3 +28,11 @@ def format_duration(seconds: float) -> str:
         return f"{seconds:.1f}".removesuffix(".0") + " s"
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def parse_rate(text: str) -> float:
+    """`10/s`, `500/min` or `1/2s`, as a count for each second. Raises ValueError."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?/ ?(\d*) ?(s|m|h|d)(?:ec(?:ond)?|in(?:ute)?|our|ay)?s?", text.strip())
+    if not (match and float(match[1]) and int(match[2] or 1)):
+        raise ValueError(f"`{text}` is not a rate. Write it like `10/s` or `500/min`.")
+    return float(match[1]) / parse_duration(f"{match[2] or 1}{match[3]}")

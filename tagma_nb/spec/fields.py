@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 from .durations import parse_duration
+from .limits import FUNCTION_REFERENCE
 from .paths import validate_path
 from .text import Template
 
@@ -59,11 +60,23 @@ def _as_list(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def matching(pattern: str, message: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"`{text}` {message}")
+        return text
+
+    return AfterValidator(check)
+
+
 NotBlank = AfterValidator(_not_blank)
 Id = Annotated[str, AfterValidator(_identifier)]
 Variable = Annotated[str, AfterValidator(_variable)]
 EnvironmentName = Annotated[str, AfterValidator(_environment_name)]
 Text = Annotated[str, NotBlank]
+Function = Annotated[
+    str, matching(FUNCTION_REFERENCE, "is not a function's name. Write `clean` or `module:clean`, with no call.")
+]
 Prose = Annotated[Template, NotBlank]
 Count = Annotated[int, Field(ge=1, strict=True)]
 Flag = Annotated[bool, Field(strict=True)]

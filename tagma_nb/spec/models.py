@@ -1,11 +1,11 @@
 """Every field of the language, declared once. Checks, the JSON Schema and the help all derive from these."""
 
-import re
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from .bindings import Input, Outputs
+from .durations import parse_rate
 from .fan_out import Items, Matrix, MaxFailed
 from .fields import (
     Command,
@@ -13,6 +13,7 @@ from .fields import (
     Duration,
     EnvironmentName,
     Flag,
+    Function,
     Glob,
     Id,
     Many,
@@ -21,10 +22,12 @@ from .fields import (
     Text,
     Variable,
     WorkdirPath,
+    matching,
 )
-from .limits import FUNCTION_REFERENCE, MEMORY_ID
+from .limits import MEMORY_ID
 from .start_on import StartOn
 from .text import Expression, Template
+from .tools import Tool
 
 Category = Literal["drivers", "triggers", "completions", "middlewares", "executors"]
 Kind = Literal["command", "prompt", "python", "ask", "uses", "notify"]
@@ -70,15 +73,6 @@ def _or_name(ref: type[PluginRef]) -> BeforeValidator:
     )
 
 
-def _matching(pattern: str, message: str) -> AfterValidator:
-    def check(text: str) -> str:
-        if not re.fullmatch(pattern, text):
-            raise ValueError(f"`{text}` {message}")
-        return text
-
-    return AfterValidator(check)
-
-
 def _trusted(mode: str) -> str:
     if mode != "trusted":
         raise ValueError(f"`mode: {mode}` asks for a sandbox that tagma_nb does not have. Remove it to run as trusted.")
@@ -90,15 +84,13 @@ Trigger = Annotated[TriggerRef, _or_name(TriggerRef)]
 Completion = Annotated[CompletionRef, _or_name(CompletionRef)]
 Middleware = Annotated[MiddlewareRef, _or_name(MiddlewareRef)]
 Executor = Annotated[ExecutorRef, _or_name(ExecutorRef)]
-Color = Annotated[str, _matching(r"#(?:[0-9a-fA-F]{3}){1,2}|[a-zA-Z]+", "is not a colour like `'#3b82f6'` or `teal`.")]
-Function = Annotated[
-    str, _matching(FUNCTION_REFERENCE, "is not a function's name. Write `clean` or `module:clean`, with no call.")
-]
+Color = Annotated[str, matching(r"#(?:[0-9a-fA-F]{3}){1,2}|[a-zA-Z]+", "is not a colour like `'#3b82f6'` or `teal`.")]
+Rate = Annotated[float, BeforeValidator(lambda value: parse_rate(str(value)), json_schema_input_type=str)]
 MemoryId = Annotated[
-    str, _matching(MEMORY_ID, "cannot name a memory. Use up to 64 of a-z, 0-9, `_` and `-`, a letter first.")
+    str, matching(MEMORY_ID, "cannot name a memory. Use up to 64 of a-z, 0-9, `_` and `-`, a letter first.")
 ]
 PluginName = Annotated[
-    str, _matching(r"@tagma/[\w-]+|\w[\w.-]*", "is not a plugin. Name a Python module or an entry point, not a path.")
+    str, matching(r"@tagma/[\w-]+|\w[\w.-]*", "is not a plugin. Name a Python module or an entry point, not a path.")
 ]
 
 
@@ -178,7 +170,8 @@ class Settings(Model):
     """What a track inherits from its pipeline, and a task from its track."""
 
     driver: Driver | None = Field(None, description="Who answers prompts: a name, or `{type: NAME, ...options}`.")
-    model: Text | None = Field(None, description="The model that the driver uses. By default, the driver's own.")
+    model: Prose | None = Field(None, description="The model that the driver uses. By default, the driver's own.")
+    rate_limit: Rate | None = Field(None, description="The most calls to the model, such as `10/s` or `500/min`.")
     reasoning_effort: Text | None = Field(None, description="How hard the model thinks: `low`, `medium` or `high`.")
     agent_profile: Text | None = Field(None, description="The role that the agent is told to take.")
     permissions: Permissions | None = Field(None, description="What an agent may do. By default it only reads.")
@@ -216,6 +209,12 @@ class TaskConfig(Settings):
     to: Text | None = Field(None, description="The connection of a `notify`; or one to notify when an `ask` opens.")
     depends_on: Many[Text] = Field((), description="The tasks that must end first: `task` or `track.task`.")
     continue_from: Text | None = Field(None, description="The task whose conversation this prompt continues.")
+    tools: Many[Tool] = Field((), description="Functions and pipelines that the prompt's model may call.")
+    questions: Flag = Field(False, description="The prompt's model may put a question to a person.")
+    max_turns: Count = Field(20, description="The most requests to a model that has tools, in one attempt.")
+    answer_class: Function | None = Field(
+        None, alias="schema", description="A Pydantic class that the answer must fit."
+    )
     timeout: Duration = Field(0, description="The time that one attempt may take.")
     trigger: Trigger | None = Field(None, description="What the task waits for: a person, a file, a folder.")
     completion: Many[Completion] = Field((), description="Checks that must all pass for the task to succeed.")

@@ -324,6 +324,8 @@ def check_bindings(names: Names, problems: Problems) -> None:
         if task.kind == "prompt" and len(task.dependencies) > 1:
             names.check_inferred_inputs(task, problems)
         for name, output in task.outputs.items():
+            if task.kind == "ask" and task.config.has_items and f"{output.source}.".startswith("item."):
+                continue
             if output.source and output.source not in _STREAMS and not output.source.startswith("json."):
                 message = (
                     f"an output comes from `json.KEY`, `stdout`, `stderr` or `normalizedOutput`, not `{output.source}`."

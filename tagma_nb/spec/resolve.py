@@ -16,6 +16,7 @@ from .validation import validate
 
 _KINDS: tuple[Kind, ...] = get_args(Kind)
 _SETTINGS = frozenset(Settings.model_fields)
+_ONLY_FOR_PROMPTS = frozenset({"tools", "questions", "max_turns", "schema"})
 _NO_OUTPUTS: Mapping[str, Any] = {}
 
 
@@ -122,6 +123,8 @@ def _task(
     if (kind == "notify" and not config.to) or (config.to and kind not in ("notify", "ask")):
         problems.add((*where, "to"), "`to` names one of the pipeline's `connections`, for a `notify` or an `ask`.")
     _check_fan_out(config, data, where, problems)
+    for key in _ONLY_FOR_PROMPTS.intersection(data) if kind != "prompt" else ():
+        problems.add((*where, key), f"`{key}` is for a `prompt`. Remove it, or move it to one.")
     if not _SETTINGS.isdisjoint(data):
         settings = _inherit(settings, config)
         for key in ("cwd", "env") if kind == "python" else ():

@@ -66,6 +66,12 @@ class Task:
         return cache if cache and is_cache_on(cache) else None
 
     @property
+    def references(self) -> list[str]:
+        """Of all the code that it names: its function, its tools and the class of its answer."""
+        config = self.config
+        return list(filter(None, [config.python, config.answer_class, *(tool.python for tool in config.tools)]))
+
+    @property
     def executor(self) -> ExecutorRef | None:
         """None if it runs here. A command has a process of its own anyway."""
         executor, here = self.settings.executor, ("local",) if self.kind == "python" else ("local", "process")
@@ -112,7 +118,7 @@ class Spec:
     @cached_property
     def code_dir(self) -> Path:
         """The folder that its modules are imported from."""
-        references = {task.config.python for task in self.tasks if task.config.python}
+        references = {each for task in self.tasks for each in task.references}
         modules = {each.partition(":")[0] for each in references if ":" in each}
         return folder_of_modules(modules, self.workdir, self.source.file if self.source else None)
 

@@ -35,6 +35,8 @@ def written_out(task: Any, functions: Functions) -> Any:
         task = {"python": task}
     if not isinstance(task, dict):
         return task
+    if "prompt" in task:
+        return task | {key: _with_references(task[key], functions) for key in ("tools", "schema") if key in task}
     written = task.get("python")
     if callable(written):
         name = _name_of(written)
@@ -43,6 +45,14 @@ def written_out(task: Any, functions: Functions) -> Any:
     if isinstance(written, str) and "id" not in task and (words := re.findall(r"\w+", written.partition("(")[0])):
         return {"id": words[-1], **task}
     return task
+
+
+def _with_references(value: Any, functions: Functions) -> Any:
+    if isinstance(value, list | tuple):
+        return [_with_references(each, functions) for each in value]
+    if isinstance(value, dict) and "python" in value:
+        return {**value, "python": _with_references(value["python"], functions)}
+    return _reference(value, _name_of(value) or "function", functions) if callable(value) else value
 
 
 def _name_of(function: Any) -> str | None:

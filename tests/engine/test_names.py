@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tagma_nb.engine.values.outputs import last_json_object
+from tagma_nb.engine.values.json_text import last_json
 from tagma_nb.engine.values.rendering import as_text
 
 LEVELS = ["own", "output", "task", "input", "variable"]
@@ -126,7 +126,7 @@ def test_outputs_come_from_attributes_and_must_fit_their_schema(run):
     ids=["fenced", "long", "after a cut one", "broken last", "inside a broken one", "hostile"],
 )
 def test_the_last_json_object(text, found):
-    assert ("broken" if isinstance(got := last_json_object(text), ValueError) else got) == found
+    assert ("broken" if isinstance(got := last_json(text), ValueError) else got) == found
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,9 @@
-"""A model server on loopback that speaks the three dialects of the agent programs, from a script."""
+"""A model server on loopback that speaks the APIs of OpenAI, Anthropic and Google, from a script."""
 
 import contextlib
 import json
+import math
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
@@ -13,6 +15,7 @@ class Say(NamedTuple):
     text: str
     ending: str = "stop"
     """`stop`, `length`, or `cut` for a stream with no end."""
+    thinking: str = ""
 
 
 class Call(NamedTuple):
@@ -23,10 +26,21 @@ class Call(NamedTuple):
 
 class Refuse(NamedTuple):
     status: int
+    retry_after: float | None = 0.01
+
+
+class Deltas(NamedTuple):
+    """An answer in OpenAI's chat API, with a server's own oddities."""
+
+    deltas: list
+    ending: str = "stop"
+    usage: dict | None = None
 
 
 class ModelServer(ThreadingHTTPServer):
-    """Each request takes the next step of `script`. The last repeats."""
+    """Each request takes the next step of `script`. The last repeats. A function is asked for the step."""
+
+    request_queue_size = 256
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -44,21 +58,25 @@ class ModelServer(ThreadingHTTPServer):
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
-        dialect = {"completions": chat, "responses": responses, "messages": messages}.get(
-            self.path.partition("?")[0].rpartition("/")[2]
-        )
+        dialect = DIALECTS.get(re.split("[/:]", self.path.partition("?")[0])[-1])
         if dialect is None:
             return self.send_error(404)
         server, request = self.server, json.loads(body)
         with server.lock:
             server.requests.append(request)
-            server.keys.append(self.headers["x-api-key"] or self.headers["Authorization"])
+            server.keys.append(
+                self.headers["x-api-key"] or self.headers["x-goog-api-key"] or self.headers["Authorization"]
+            )
             step, number = server.script.pop(0) if len(server.script) > 1 else server.script[0], len(server.requests)
-        if not request.get("stream"):
+        if callable(step):
+            step = step(request)
+        if not request.get("stream") and dialect is not gemini:
             step = Refuse(500)
         self.send_response(step.status if isinstance(step, Refuse) else 200)
         self.send_header("Content-Type", "application/json" if isinstance(step, Refuse) else "text/event-stream")
-        self.send_header("retry-after-ms", "10")
+        if isinstance(step, Refuse) and step.retry_after is not None:
+            self.send_header("retry-after-ms", str(round(step.retry_after * 1000)))
+            self.send_header("retry-after", str(math.floor(step.retry_after)))
         self.end_headers()
         if isinstance(step, Refuse):
             error = {"type": "error", "error": {"type": "mock_error", "message": f"the mock says {step.status}"}}
@@ -77,6 +95,12 @@ def chat(step, call_id):
         choice = {"index": 0, "delta": delta, "finish_reason": finish}
         return {"id": "c", "object": "chat.completion.chunk", "created": 1, "model": "m1", "choices": [choice], **more}
 
+    if isinstance(step, Deltas):
+        yield from map(chunk, step.deltas)
+        yield from (chunk({}, step.ending, usage=step.usage), "[DONE]")
+        return
+    if isinstance(step, Say) and step.thinking:
+        yield chunk({"role": "assistant", "reasoning_content": step.thinking})
     if isinstance(step, Call):
         function = {"name": step.tool, "arguments": json.dumps(step.arguments)}
         yield chunk(
@@ -142,13 +166,41 @@ def messages(step, call_id):
         delta = {"type": "input_json_delta", "partial_json": json.dumps(step.arguments)}
     else:
         block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": step.text}
-    yield {"type": "content_block_start", "index": 0, "content_block": block}
-    yield {"type": "content_block_delta", "index": 0, "delta": delta}
+    if index := int(bool(getattr(step, "thinking", ""))):
+        thought = {"type": "thinking", "thinking": "", "signature": ""}
+        yield {"type": "content_block_start", "index": 0, "content_block": thought}
+        yield {
+            "type": "content_block_delta",
+            "index": 0,
+            "delta": {"type": "thinking_delta", "thinking": step.thinking},
+        }
+        yield {"type": "content_block_stop", "index": 0}
+    yield {"type": "content_block_start", "index": index, "content_block": block}
+    yield {"type": "content_block_delta", "index": index, "delta": delta}
     if (ending := getattr(step, "ending", "tool_use")) != "cut":
         reason = {"stop": "end_turn", "length": "max_tokens"}.get(ending, ending)
-        yield {"type": "content_block_stop", "index": 0}
+        yield {"type": "content_block_stop", "index": index}
         yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": WRITTEN}}
         yield {"type": "message_stop"}
+
+
+def gemini(step, call_id):
+    def chunk(part, **more):
+        candidate = {"index": 0, "content": {"role": "model", "parts": [part]}, **more}
+        return {"responseId": call_id, "modelVersion": "gemini-2.5-flash", "candidates": [candidate]}
+
+    if isinstance(step, Call):
+        last = {"functionCall": {"name": step.tool, "args": step.arguments}}
+    else:
+        yield from [chunk({"text": step.thinking, "thought": True})] if step.thinking else []
+        yield chunk({"text": step.text[:3]})
+        last = {"text": step.text[3:]}
+    if (ending := getattr(step, "ending", "stop")) != "cut":
+        usage = {"promptTokenCount": FRESH + CACHED, "cachedContentTokenCount": CACHED, "candidatesTokenCount": WRITTEN}
+        yield chunk(last, finishReason={"stop": "STOP", "length": "MAX_TOKENS"}[ending]) | {"usageMetadata": usage}
+
+
+DIALECTS = {"completions": chat, "responses": responses, "messages": messages, "streamGenerateContent": gemini}
 
 
 @contextlib.contextmanager

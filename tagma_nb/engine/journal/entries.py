@@ -119,6 +119,8 @@ class Definition(Struct, omit_defaults=True):
     inferred: dict[int, list[int]] = {}
     """By task, those that it needs because of the names that it reads."""
     code_dir: str = "."
+    tools: dict[str, str] = {}
+    """For each prompt that has tools or a schema, their version."""
 
 
 class RunHeader(Struct, omit_defaults=True, tag="opening", tag_field="type"):
@@ -169,7 +171,19 @@ class Send(Struct, tag="send", tag_field="type"):
     outcome: Literal["unknown", "delivered", "failed"] = "unknown"
 
 
-Entry = Event | ResultRecord | RunHeader | Send | Left | Verified
+class ToolTurn(Struct, omit_defaults=True, tag="turn", tag_field="type"):
+    """A model's response or a tool's result, within an attempt that has tools."""
+
+    attempt: str
+    """Names the attempt and all that it was given, and is the same after a resume."""
+    number: int
+    text: str
+    is_error: bool = False
+    seen: dict[str, str] = {}
+    """The resources that the attempt's tools have read so far."""
+
+
+Entry = Event | ResultRecord | RunHeader | Send | ToolTurn | Left | Verified
 
 
 def objects_of(entries: Iterable[Entry]) -> set[str]:

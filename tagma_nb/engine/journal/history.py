@@ -27,7 +27,7 @@ from ..model.events import ApprovalResolved, Event, RunEnd, TaskExpand, TaskRetr
 from ..model.state import RunState
 from ..model.status import RunStatus
 from ..model.step_id import StepId
-from .entries import Entry, Left, ResultRecord, RunHeader, Send, Verified
+from .entries import Entry, Left, ResultRecord, RunHeader, Send, ToolTurn, Verified
 from .records import Restorer
 
 
@@ -48,6 +48,7 @@ class History:
     all_results: list[ResultRecord] = field(default_factory=list)
     decisions: list[ApprovalResolved] = field(default_factory=list)
     sends: dict[str, Send] = field(default_factory=dict)
+    turns: dict[tuple[str, int], ToolTurn] = field(default_factory=dict)
     left: dict[str, str] = field(default_factory=dict)
     """The version in which the run's own tasks left each resource."""
     decided_meanwhile: list[ApprovalResolved] = field(default_factory=list)
@@ -125,6 +126,8 @@ def read_history(journal: Journal, row: RunRow) -> History:
             provisional.clear()
         elif isinstance(entry, Send):
             history.sends[entry.key] = entry
+        elif isinstance(entry, ToolTurn):
+            history.turns[entry.attempt, entry.number] = entry
         elif isinstance(entry, Left):
             history.left |= entry.versions
         elif isinstance(entry, Verified):

@@ -69,6 +69,7 @@ class Restorer:
         result.conversation, result.tool_calls = update.conversation, update.tool_calls
         result.normalized_output, result.detail, result.inputs = update.normalized_output, update.detail, update.inputs
         result.fingerprint, result.is_reused, result.rejection = record.fingerprint, True, record.rejection
+        result.thinking, result.calls = update.thinking or "", update.calls
         result.parameters = record.parameters
         if any(record.output_sizes):
             self._restore_streams(record, result)
@@ -84,7 +85,7 @@ class Restorer:
 
     def join(self, record: ResultRecord, result: Result, state: TaskState) -> None:
         """Give a `for_each` or a `uses` its value, once `state` has the results of its parts."""
-        if record.update.status is not Status.SUCCESS or record.frozen_value is not None:
+        if record.update.status is not Status.SUCCESS or record.frozen_value is not None or record.value:
             return
         if record.items is not None:
             items = [item.result or Result() for item in state.items]

@@ -1,13 +1,15 @@
 """The context that a kind of task, or a plugin, works in. `plugins.Context` documents the part that plugins use."""
 
 import contextlib
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from ...approvals import Decision
 from ...plugins import AsksModel, Expression, Finished, Reply, Request, TaskError, Template, TriggerTimeoutError, Usage
+from ...plugins.throttle import open_throttles
 from ...process import StartError, capture, in_thread, shell_argv
 from ...spec.durations import format_duration
 from ...spec.fields import CommandForms
@@ -26,11 +28,24 @@ from .supervision import call_plugin, within
 T = TypeVar("T")
 
 _MOST_DISPLAYS = 20
+_LONGEST_THINKING = 200_000
 _LONGEST_PLUGIN_CALL = 600.0
 
 
+class ToolCalls(Protocol):
+    async def call(
+        self, name: str, arguments: Mapping[str, Any], perform: Callable[[], Awaitable[str]] | None
+    ) -> str: ...
+
+    async def once(self, make: Callable[[], Awaitable[str]]) -> str: ...
+
+
 class TaskContext:
+    toolbox: "ToolCalls | None" = None
+    """Set while its prompt runs."""
     _file_stem: str | None = None
+    _seconds_waited = 0.0
+    _waiting_since: float | None = None
 
     def __init__(self, host: Host, resources: RunResources, scope: Scope) -> None:
         self.host, self.resources, self.scope = host, resources, scope
@@ -114,6 +129,30 @@ class TaskContext:
     def note_tool_call(self, tool: str) -> None:
         self.result.tool_calls += (tool,)
 
+    async def call_tool(
+        self, name: str, arguments: Mapping[str, Any], perform: Callable[[], Awaitable[str]] | None = None
+    ) -> str:
+        assert self.toolbox
+        return await self.toolbox.call(name, arguments, perform)
+
+    async def once(self, make: Callable[[], Awaitable[str]]) -> str:
+        return await (self.toolbox.once(make) if self.toolbox else make())
+
+    def think(self, text: str) -> None:
+        if len(self.result.thinking) < _LONGEST_THINKING and self.toolbox:  # A judge's is not the task's.
+            self.result.thinking += text
+
+    @contextlib.contextmanager
+    def off_the_clock(self) -> Iterator[None]:
+        self._waiting_since = time.monotonic()
+        try:
+            yield
+        finally:
+            self._seconds_waited, self._waiting_since = self._waited(), None
+
+    def _waited(self) -> float:
+        return self._seconds_waited + (time.monotonic() - self._waiting_since if self._waiting_since else 0)
+
     def add_usage(self, usage: Usage) -> None:
         if usage:
             self.result.usage = (self.result.usage or Usage()) + usage
@@ -134,7 +173,18 @@ class TaskContext:
         key = f"{self.scope.pipeline.states[self.task.index].id} {counter}".rstrip()
         self.result.model_calls += (key,)
         self.resources.model_calls[key] += 1
-        request = replace(request, call=self.resources.model_calls[key])
+        request = replace(
+            request,
+            call=self.resources.model_calls[key],
+            model=request.model and self.host.scope.fill(request.model),
+            rate_limit=self.task.settings.rate_limit,
+            needs_cost=self.host.needs_cost,
+        )
+        if not counter:
+            self.result.model = request.model
+        if request.rate_limit and not getattr(driver.handler, "paces_itself", False):
+            with self.off_the_clock():
+                await (await self.shared(open_throttles))[driver.name, request.rate_limit].wait()
         reply = await call_plugin(driver.call, (driver.options, request, self), self.resources.grace)
         if not isinstance(reply, str | Reply):
             raise TaskError(f"the driver `{driver.name}` must return text or a Reply, not a {type(reply).__name__}")
@@ -147,7 +197,7 @@ class TaskContext:
             limit = self.task.config.timeout or _LONGEST_PLUGIN_CALL
         call = call_plugin(plugin.call, (plugin.options, subject, self), self.resources.grace)
         return await within(
-            limit, call, lambda: TaskError(f"`{plugin.name}` gave no answer in {format_duration(limit)}")
+            limit, call, lambda: TaskError(f"`{plugin.name}` gave no answer in {format_duration(limit)}"), self._waited
         )
 
     async def run(
@@ -193,7 +243,7 @@ class TaskContext:
             raise TaskError(str(error), error.exit_code) from None
 
     async def on_the_clock(self, work: Awaitable[T]) -> T:
-        return await within(self.task.config.timeout, work, self.timed_out)
+        return await within(self.task.config.timeout, work, self.timed_out, self._waited)
 
     def timed_out(self) -> TriggerTimeoutError:
         return TriggerTimeoutError(f"it ran past its timeout of {format_duration(self.task.config.timeout)}")

@@ -7,7 +7,9 @@ from ...approvals import Decision, FormField
 from ...process.observing import Observer
 from ...spec.resolved import Task
 from ...store.logger import Level
+from ..journal.entries import ToolTurn
 from ..model.events import RunEnd
+from ..model.fingerprint import Fingerprint
 from ..model.results import Result
 from ..model.state import TaskState
 from ..plan.plan import Plan, TaskPlan
@@ -29,6 +31,10 @@ class Question(NamedTuple):
     notify: str | None = None
     """The connection that is told when the gate opens."""
     is_secret: bool = False
+    call: int | None = None
+    """For a gate in the middle of a prompt, the turn that it is about. A rejection then does not end the task."""
+    values: Mapping[str, Any] | None = None
+    """What to show, in place of the task's own values."""
 
 
 class InnerRun(NamedTuple):
@@ -78,6 +84,8 @@ class Host(Protocol):
     def reads_unkept(self) -> bool:
         """Whether it reads a task whose value stays off the disk."""
 
+    def special(self, name: str) -> Any: ...
+
     def restart_clock(self) -> None:
         """Its duration leaves out the wait that has just ended."""
 
@@ -96,9 +104,21 @@ class Host(Protocol):
     def log(self, level: Level, message: str) -> None:
         """This may be called from any thread."""
 
+    @property
+    def fingerprint(self) -> Fingerprint: ...
+
+    @property
+    def needs_cost(self) -> bool:
+        """Whether a budget depends on what its drivers report."""
+
+    def note_turn(self, turn: ToolTurn) -> None:
+        """Put it in the journal."""
+
     def spend(self, dollars: float) -> None: ...
 
     async def ask(self, question: Question) -> Decision:
         """Returns a yes. Any other decision raises the TaskError that ends the task accordingly."""
 
-    async def run_pipeline(self, plan: Plan, outside: Mapping[str, Any], feedback: Feedback) -> InnerRun: ...
+    async def run_pipeline(
+        self, plan: Plan, outside: Mapping[str, Any], feedback: Feedback, call: int = 0
+    ) -> InnerRun: ...

@@ -47,11 +47,10 @@ class LocalExecutor:
 
     async def _call(self, work: Call, context: TaskContext) -> CallResult:
         function, call = context.plan.function, FunctionCall(context.resources.processes)
-        assert function
         bound = functools.partial(work.function, *work.arguments, **work.keywords)
         capture.divert_streams()
         try:
-            if function.is_async:
+            if function.is_async if function else inspect.iscoroutinefunction(work.function):
                 return await self._await(context, call, bound)
             value, error = await in_thread(
                 _call_plain, context, call, context.host.observer, bound, linger=context.host.is_alone

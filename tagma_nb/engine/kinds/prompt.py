@@ -3,20 +3,26 @@
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ...plugins import Prompt, TaskError, Usage
+from pydantic import ValidationError
+
+from ...plugins import Prompt, Request, TaskError, Usage
 from ...process import in_thread, wait_out
 from ...spec.bindings import Binding
 from ...spec.names import Origin
 from ...store.memories import Memory, scrub_memories
 from ..model.events import Conversation
 from ..plan.agent_resources import MEMORY_SERVER
+from ..plan.tools import ASK_PERSON, answer_schema
 from ..values.feedback import failure_report
+from ..values.json_text import last_json
 from ..values.rendering import NotText, as_json, as_text, is_table, why_not_unicode
 from ..values.scope import filled_text
 from .context import TaskContext
 from .host import Host
+from .local_executor import LocalExecutor
+from .toolbox import Toolbox, list_errors
 
 _LONGEST_REPEATED = 200
 """A longer input that a placeholder has put into the prompt is not listed again."""
@@ -29,24 +35,60 @@ class PreparedPrompt(NamedTuple):
     """The session to fork, if the prompt continues one."""
 
 
-async def run_prompt(context: TaskContext, prepared: PreparedPrompt | None = None) -> None:
-    result, driver, request = context.result, context.plan.driver, context.plan.request
-    assert driver and request
-    result.detail, earlier = prepared or await prepare_prompt(context)
-    if why := why_not_unicode(result.detail):
-        raise TaskError(f"the prompt cannot be sent: {why}")
-    request = replace(request, prompt=result.detail)
-    if earlier:
-        request = replace(request, session_id=earlier.session_id, spent=earlier.spent)
+class PromptRunner:
+    def __init__(self, executor: LocalExecutor) -> None:
+        """It calls the functions that are tools."""
+        self._executor = executor
+
+    async def run_task(self, context: TaskContext, prepared: PreparedPrompt | None = None) -> None:
+        result, driver = context.result, context.plan.driver
+        assert driver
+        prepared = prepared or await prepare_prompt(context)
+        result.detail, request = prepared.text, _request(context, prepared)
+        if why := why_not_unicode(prepared.text):
+            raise TaskError(f"the prompt cannot be sent: {why}")
+        context.toolbox = Toolbox(context, self._executor, prepared.text)
+        try:
+            reply = await context.on_the_clock(context.call_driver(driver, request))
+        finally:
+            context.toolbox = None
+            if MEMORY_SERVER in request.mcp and (mask := context.resources.mask):
+                await wait_out(in_thread(scrub_memories, context.workdir, context.task.settings.memories or (), mask))
+        result.held = result.normalized_output = reply.text
+        spent = request.spent + (result.usage or Usage())
+        result.conversation = Conversation(driver.name, str(context.cwd), reply.session_id, spent)
+        result.exit_code = 0
+        if context.plan.answer_class:
+            result.held = _as_instance(context.plan.answer_class, reply.text)
+
+
+def _request(context: TaskContext, prepared: PreparedPrompt) -> Request:
+    task, plan, earlier = context.task, context.plan, prepared.conversation
+    assert plan.request
+    return replace(
+        plan.request,
+        prompt=prepared.text,
+        session_id=earlier.session_id if earlier else None,
+        spent=earlier.spent if earlier else Usage(),
+        system=task.settings.agent_profile if _takes_system(context) else None,
+        schema=answer_schema(task.outputs, plan.answer_class),
+        tools=(*(each.described for each in plan.tools), *([ASK_PERSON] if task.config.questions else ())),
+        max_turns=task.config.max_turns,
+    )
+
+
+def _takes_system(context: TaskContext) -> bool:
+    return bool(context.plan.driver and getattr(context.plan.driver.handler, "takes_system", False))
+
+
+def _as_instance(answer_class: Any, text: str) -> Any:
+    found = last_json(text)
+    if found is None or isinstance(found, json.JSONDecodeError):
+        raise TaskError(f"the answer has no JSON for a `{answer_class.__name__}`" + (f": {found}" if found else ""))
     try:
-        reply = await context.on_the_clock(context.call_driver(driver, request))
-    finally:
-        if MEMORY_SERVER in request.mcp and (mask := context.resources.mask):
-            await wait_out(in_thread(scrub_memories, context.workdir, context.task.settings.memories or (), mask))
-    result.held = result.normalized_output = reply.text
-    spent = request.spent + (result.usage or Usage())
-    result.conversation = Conversation(driver.name, str(context.cwd), reply.session_id, spent)
-    result.exit_code = 0
+        return answer_class.model_validate_json(json.dumps(found))
+    except ValidationError as invalid:
+        raise TaskError(f"the answer is not a valid `{answer_class.__name__}`: {list_errors(invalid)}") from None
 
 
 async def prepare_prompt(context: TaskContext) -> PreparedPrompt:
@@ -68,7 +110,7 @@ async def _with_context(context: TaskContext) -> str:
     prompt = Prompt(filled_text(task, context.scope.text))
     if inputs := "\n".join(_input_lines(context)):
         prompt = prompt.with_block("Inputs", inputs)
-    if wanted := _output_format(task.outputs):
+    if wanted := _output_format(task.outputs, context.plan.answer_class):
         prompt = prompt.with_block("Output Format", wanted)
     for skill in context.plan.skills:
         prompt = prompt.with_block(f"Skill: {skill.parent.name}, in {skill.parent}", skill.read_text("utf-8-sig"))
@@ -82,7 +124,7 @@ async def _with_context(context: TaskContext) -> str:
             )
     for label, feedback in _feedback(context.host):
         prompt = prompt.with_block(label, feedback)
-    profile = task.settings.agent_profile
+    profile = None if _takes_system(context) else task.settings.agent_profile
     return f"[Role]\n{profile}\n\n[Task]\n{prompt}" if profile else str(prompt)
 
 
@@ -119,7 +161,9 @@ def _input_lines(context: TaskContext) -> Iterator[str]:
                 yield f"{name}:{note}\n{text}" if is_table(value) else f"{name}: {as_json(value)}{note}"
 
 
-def _output_format(outputs: Mapping[str, Binding]) -> str:
+def _output_format(outputs: Mapping[str, Binding], answer_class: Any) -> str:
+    if answer_class:
+        return f"Answer with JSON that fits this JSON Schema:\n{as_json(answer_schema(outputs, answer_class))}"
     lines = []
     for name, binding in outputs.items():
         if not binding.has("value") and (binding.source or "json.").startswith("json."):
@@ -140,8 +184,9 @@ def _feedback(host: Host) -> Iterator[tuple[str, str]]:
         yield "Previous attempt failure", feedback.failure
     if task.loop == task.index and task.index in feedback.laps:
         yield from feedback.laps[task.index].blocks()
-    if host.number > 1 and host.state.earlier:
-        yield "Previous attempt failure", failure_report(host.state.earlier[-1])
+    attempts = host.state.earlier[1 - host.number :] if host.number > 1 else ()
+    for failed in [each for each in attempts if not each.is_transport_error][-1:]:
+        yield "Previous attempt failure", failure_report(failed)
 
 
 def _as_text(value: object, name: str) -> str:

@@ -9,6 +9,8 @@ from ...plugins.shared import SharedResources
 from ...process import ProcessGroup
 from ...store.folders import RunFolder
 from ...store.masking import Masker
+from ..journal.entries import ToolTurn
+from ..plan.options import LaunchMode
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,9 @@ class RunResources:
     mask: Masker
     environment: Mapping[str, str]
     """The environment that the run started with, before any pipeline added to it."""
+    mode: LaunchMode
+    turns: Mapping[tuple[str, int], ToolTurn]
+    """Those from before a resume, by attempt and number."""
     model_calls: Counter[str]
     """How often each task has called its driver, or the model of one of its checks."""
 

@@ -14,14 +14,25 @@ CallResult = tuple[Any, BaseException | None]
 """What a call returned, or else what it raised."""
 
 
-async def within(seconds: float, work: Awaitable[T], on_timeout: Callable[[], Exception]) -> T:
-    """Await the work for at most this long; zero is no limit."""
+async def within(
+    seconds: float, work: Awaitable[T], on_timeout: Callable[[], Exception], excused: Callable[[], float] = float
+) -> T:
+    """Await the work for at most this long; zero is no limit. `excused` gives the time so far that does not count."""
     if not seconds:
         return await work
     loop = asyncio.get_running_loop()
     limit = asyncio.timeout(None)
-    # If the loop was blocked, the work may have finished in time. It gets a few more turns to report that.
-    timer = loop.call_later(seconds, lambda: limit.reschedule(loop.time() + 0.01))
+    due = loop.time() + seconds - excused()
+    timer: asyncio.TimerHandle
+
+    def check() -> None:
+        nonlocal timer
+        if (left := due + excused() - loop.time()) > 0.001:
+            timer = loop.call_later(max(left, 0.02), check)
+        else:  # If the loop was blocked, the work may have finished in time. It gets a few more turns to report that.
+            limit.reschedule(loop.time() + 0.01)
+
+    timer = loop.call_later(seconds, check)
     try:
         async with limit:
             return await work

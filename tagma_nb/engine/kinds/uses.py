@@ -33,4 +33,4 @@ def _feedback(host: Host) -> Feedback:
         return Feedback()
     before = host.state.earlier[-1]
     conversations = {part.id: part.update.conversation for part in before.walk() if part.update.conversation}
-    return Feedback(failure_report(before), conversations)
+    return Feedback(None if before.is_transport_error else failure_report(before), conversations)

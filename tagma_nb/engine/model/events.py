@@ -28,6 +28,16 @@ class Conversation(Struct, frozen=True, omit_defaults=True):
     spent: Usage = Usage()
 
 
+class ToolCall(Struct, frozen=True, omit_defaults=True):
+    """For showing, so its texts are masked and cut."""
+
+    tool: str
+    arguments: str
+    result: str | None = None
+    """None while it runs."""
+    is_error: bool = False
+
+
 class _Event(Struct, frozen=True, omit_defaults=True, tag_field="type", gc=False):
     type: ClassVar[str]
     run_id: str
@@ -53,6 +63,11 @@ class TaskUpdate(_Event, frozen=True, tag="task_update"):
     normalized_output: str | None = None
     conversation: Conversation | None = None
     tool_calls: tuple[str, ...] = ()
+    calls: tuple[ToolCall, ...] = ()
+    """Those of `tool_calls` that went through us, and so are known in full."""
+    thinking: str | None = None
+    is_transport_error: bool = False
+    """It failed because a model's service could not be used."""
     usage: Usage | None = None
     detail: str | None = None
     """The command or prompt with its values filled in, if that differs from what was written."""

@@ -10,7 +10,7 @@ from ...spec.problems import TagmaError
 from ...store.objects import ObjectGone
 from ...store.streams import Stream
 from ...store.values import LoadedOnUse, SavedOutput, SavedValue
-from .events import Conversation
+from .events import Conversation, ToolCall
 from .fingerprint import Fingerprint
 from .status import Status
 
@@ -19,6 +19,7 @@ NOT_HELD: Any = object()
 IN_STDOUT: Any = object()
 _VALUE_FIELDS = (
     *("held", "outputs", "exit_code", "normalized_output", "conversation", "tool_calls", "detail", "inputs"),
+    *("calls", "thinking"),
     *("saved", "saved_outputs", "saved_streams", "saved_displays", "fingerprint"),
 )
 
@@ -42,6 +43,10 @@ class Result:
     normalized_output: str | None = None
     conversation: Conversation | None = None
     tool_calls: tuple[str, ...] = ()
+    calls: tuple[ToolCall, ...] = ()
+    thinking = ""
+    model: str | None = None
+    is_transport_error = False
     usage: Usage | None = None
     exception: BaseException | None = None
     displays: tuple[Mapping[str, Any], ...] = ()

@@ -25,6 +25,7 @@ from .events import (
     TaskReady,
     TaskRetry,
     TaskUpdate,
+    ToolCall,
     now,
 )
 from .results import NoValue, Result
@@ -91,6 +92,21 @@ class TaskState:
     def note(self) -> str | None:
         """Where a reused result is from; or why a cached or finished task ran."""
         return self.update.note
+
+    @property
+    def is_transport_error(self) -> bool:
+        """Whether it, or a part of it, failed because a model's service could not be used."""
+        return self.status in FAILURES and any(each.update.is_transport_error for each in self.walk())
+
+    @property
+    def thinking(self) -> str:
+        """What its model thought before it answered, with secrets masked."""
+        return self.mask(self.result.thinking) if self.result else ""
+
+    @property
+    def calls(self) -> "list[ToolCall]":
+        """Its model's tool calls, each with its arguments and its result as text."""
+        return list(self.result.calls if self.result else self.update.calls)
 
     @property
     def explanation(self) -> str:

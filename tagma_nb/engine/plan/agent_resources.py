@@ -58,7 +58,8 @@ def memory_server(ids: Sequence[str], workdir: Path) -> McpServer:
 
 def _from_project(name: str, file: Path) -> McpServer:
     try:
-        known = json.loads(file.read_bytes())["mcpServers"]
+        whole = json.loads(file.read_bytes())
+        known = whole.get("mcpServers", whole)
         if name not in known:
             raise Unresolved(f"{file.name} has no server `{name}`.{did_you_mean(name, known)}")
         return McpServer.model_validate({key: known[name][key] for key in McpServer.model_fields if key in known[name]})
@@ -68,8 +69,8 @@ def _from_project(name: str, file: Path) -> McpServer:
         ) from None
     except ValidationError as error:
         raise Unresolved(f"the server `{name}` in {file.name} is not valid: {error.errors()[0]['msg']}") from None
-    except (ValueError, LookupError, TypeError) as error:
-        raise Unresolved(f"{file.name} must be JSON with the key `mcpServers`: {error}.") from None
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise Unresolved(f"{file.name} must be JSON that has servers by name: {error}.") from None
 
 
 def _expanded(name: str, server: McpServer, env: Mapping[str, str]) -> McpServer:

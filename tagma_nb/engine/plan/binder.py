@@ -1,5 +1,6 @@
 """Binding each task to its names and its function."""
 
+import inspect
 from collections.abc import Collection, Mapping
 from typing import Any, Literal, Self
 
@@ -9,9 +10,10 @@ from ...spec.problems import Problems, Where, did_you_mean, nearest
 from ...spec.resolved import Task
 from ...spec.text import PLACEHOLDER, referring_texts
 from ..values.lookup import Lookup
-from .functions import find_function
-from .plan import Plan, TaskPlan
+from .functions import Function, find_function
+from .plan import BoundTool, Plan, TaskPlan
 from .plugin_binder import PluginBinder
+from .tools import function_tool, is_model_class
 
 _PLAIN_KEYS = frozenset({"id", "name", "command", "python", "depends_on", "timeout"})
 """A task with only these keys has no plugins or expressions to bind."""
@@ -90,6 +92,10 @@ class Binder:
         else:
             for key, value in ((task.kind, getattr(config, task.kind)), ("env", settings.env), ("cwd", settings.cwd)):
                 origins |= self._bind_texts(task, plan, (*task.where, key), value)
+        if task.kind == "prompt" or config.completion:
+            origins |= self._bind_texts(task, plan, (*task.where, "model"), settings.model)
+        if task.kind == "prompt" and task.references:
+            self._bind_prompt_code(task, plan)
         if (
             config.model_fields_set <= _PLAIN_KEYS
             and task.kind != "prompt"
@@ -222,14 +228,30 @@ class Binder:
                 self.problems.add(where, str(error))
             return None
 
-    def _bind_function(self, task: Task, plan: TaskPlan, origins: dict[str, Origin]) -> None:
-        reference, where, inputs = task.config.python or "", (*task.where, "python"), task.config.inputs or {}
+    def _function(self, reference: str, where: Where) -> Function | None:
         if reference not in self.plan.functions:
             with reporting(self.problems, where):
                 spec = self._spec
                 names = spec.functions if reference in spec.functions else self._namespace
                 self.plan.functions[reference] = find_function(reference, names, spec.workdir, spec.code_dir)
-        plan.function = function = self.plan.functions.get(reference)
+        return self.plan.functions.get(reference)
+
+    def _bind_prompt_code(self, task: Task, plan: TaskPlan) -> None:
+        """The planner adds the tools that are pipelines."""
+        for position, config in enumerate(task.config.tools):
+            where = (*task.where, "tools", position)
+            if config.python and (function := self._function(config.python, where)):
+                with reporting(self.problems, where):
+                    described, convert = function_tool(config, function)
+                    plan.tools += (BoundTool(described, config, function, convert),)
+        if (reference := task.config.answer_class) and (found := self._function(reference, (*task.where, "schema"))):
+            plan.answer_class = found.call
+            if inspect.isroutine(found.call) or (isinstance(found.call, type) and not is_model_class(found.call)):
+                self.problems.add((*task.where, "schema"), f"`{reference}` must be a subclass of `pydantic.BaseModel`.")
+
+    def _bind_function(self, task: Task, plan: TaskPlan, origins: dict[str, Origin]) -> None:
+        reference, where, inputs = task.config.python or "", (*task.where, "python"), task.config.inputs or {}
+        plan.function = function = self._function(reference, where)
         if function is None:
             return
         for parameter in function.parameters:

@@ -47,7 +47,11 @@ class LaunchMode(NamedTuple):
     """The key of the notebook cell that holds the pipeline."""
     is_recorded: bool = True
     is_trial: bool = False
-    """It is part of an eval, so it uses no cache and sends no message."""
+    """It is part of an eval, so it uses no cache sends no message, and runs no tool that needs approval."""
+    mocks: Mapping[str, Any] = {}
+    """In an eval, what tools give in place of running: a value, or a function of the call's arguments."""
+    needs_cost: bool = False
+    """The caller keeps a budget of its own."""
     extra_inputs: Container[str] = ()
     """The inputs that may go unread, such as the fields of a webhook's body."""
     replaces_inputs: bool = False

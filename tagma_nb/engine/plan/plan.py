@@ -8,10 +8,11 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from ...plugins import AsksModel, Permissions, Request
+from ...plugins import AsksModel, Permissions, Request, Tool
 from ...spec.durations import parse_duration
 from ...spec.names import Origin
 from ...spec.resolved import Spec, Task
+from ...spec.tools import ToolConfig
 from ..model.step_id import StepId
 from ..values.inputs import outside_values
 from ..values.lookup import TaskNames
@@ -33,6 +34,14 @@ class Plugin(NamedTuple):
         return parse_duration(limit) if isinstance(limit, str) else limit
 
 
+class BoundTool(NamedTuple):
+    described: Tool
+    config: ToolConfig
+    function: Function | None = None
+    convert: Callable[[Mapping[str, Any]], dict[str, Any]] = dict
+    child: "Plan | None" = None
+
+
 class TaskPlan(TaskNames):
     """One task with its names, its function and its plugins found."""
 
@@ -48,6 +57,19 @@ class TaskPlan(TaskNames):
     """All but the prompt and the session."""
     skills: tuple[Path, ...] = ()
     child: "Plan | None" = None
+    tools: tuple[BoundTool, ...] = ()
+    answer_class: Any = None
+
+    @property
+    def children(self) -> "list[Plan]":
+        """The pipeline of a `uses`, or those among a prompt's tools."""
+        return [self.child] if self.child else [each.child for each in self.tools if each.child]
+
+    @property
+    def callables(self) -> list[Any]:
+        """All the code that it names."""
+        functions = [self.function, *(each.function for each in self.tools)]
+        return [*(each.call for each in functions if each), *([self.answer_class] if self.answer_class else ())]
 
 
 @dataclass(eq=False)
@@ -98,7 +120,13 @@ class Plan:
     def with_children(self) -> "list[Plan]":
         plans = [self]
         for plan in plans:
-            plans += {task.child: None for task in plan.tasks if task.child and task.child not in plans}
+            plans += {
+                child: None
+                for task in plan.tasks
+                if task.child or task.tools
+                for child in task.children
+                if child not in plans
+            }
         return plans
 
     def function_workdirs(self) -> list[Path]:

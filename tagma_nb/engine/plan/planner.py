@@ -1,6 +1,7 @@
 """Planning a run. All that can be refused before it starts is refused here."""
 
 import functools
+from collections import Counter
 from collections.abc import Collection, Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,7 +22,8 @@ from ...spec.source import Source
 from .binder import Binder
 from .functions import reload_workdir
 from .overrides import with_overrides
-from .plan import Plan, TaskPlan
+from .plan import BoundTool, Plan, TaskPlan
+from .tools import ASK_PERSON, is_model_class, offered_inputs, pipeline_tool, tool_name
 
 
 @dataclass
@@ -56,15 +58,14 @@ class Planner:
         unclear.raise_any()
         plan, problems = binder.plan, binder.problems
         for task, bound in zip(spec.tasks, plan.tasks, strict=True):
-            if task.kind == "uses" and plan.wants(task):
+            if (task.kind == "uses" or task.config.tools) and plan.wants(task):
                 try:
-                    bound.child = self._child(task, spec)
-                    plan.depth = max(plan.depth, bound.child.depth + 1)
-                    _check_inputs_of_uses(task, bound, problems)
+                    self._add_children(task, bound, spec, problems)
+                    plan.depth = max([plan.depth, *(child.depth + 1 for child in bound.children)])
                 except (Unresolved, _TooDeep) as error:
                     if isinstance(error, _TooDeep) and self._within:
                         raise
-                    problems.add((*task.where, "uses"), str(error))
+                    problems.add((*task.where, "tools" if task.config.tools else "uses"), str(error))
         if plan.unread_inputs and not self._within:
             self._check_inputs(plan, given, extras, problems)
         problems.raise_any()
@@ -84,13 +85,15 @@ class Planner:
             return Binder(Plan(spec), given, self.namespace, self.environment, infers=True).bind()
 
         spec = spec.written or spec
-        if any(task.kind == "python" for task in spec.tasks):
+        if any(task.kind == "python" or (task.kind == "prompt" and task.references) for task in spec.tasks):
             for folder in {spec.workdir, spec.code_dir}:
                 reload_workdir(folder, self.namespace)
         binder = bind(spec)
-        if keys := {ref: own for ref, each in binder.plan.functions.items() if (own := keys_of(each.call))}:
+        if keys := {ref: own for ref, each in binder.plan.functions.items() if (own := _keys_from(each.call))}:
             spec = with_tasks_changed(
-                spec, lambda task, own: {**keys.get(task.config.python or "", {}), **own}, CATALOG
+                spec,
+                lambda task, own: {**keys.get(task.config.python or task.config.answer_class or "", {}), **own},
+                CATALOG,
             )
             binder = bind(spec)
         if not binder.needs and all(len(task.back_edges) == len(task.config.loop) for task in spec.tasks):
@@ -118,22 +121,34 @@ class Planner:
             elif name not in extras and not has_other_problems:
                 problems.add((), f"the run was given `{name}`, but {_why_unread(name, plan)}")
 
-    def _child(self, task: Task, parent: Spec) -> Plan:
-        reference = task.config.uses or ""
+    def _add_children(self, task: Task, bound: TaskPlan, spec: Spec, problems: Problems) -> None:
+        if task.config.uses:
+            bound.child = self._child(task.config.uses, spec, task.config.cwd, frozenset(task.config.inputs or ()))
+            _check_inputs_of_uses(task, bound, problems)
+        for config in task.config.tools:
+            if config.uses:
+                child = self._child(config.uses, spec, None, None)
+                bound.tools += (BoundTool(pipeline_tool(config, child.spec), config, child=child),)
+        for name, count in Counter(map(tool_name, task.config.tools)).items():
+            if count > 1 or name == ASK_PERSON.name:
+                problems.add((*task.where, "tools"), f"two tools are called `{name}`. Give one a `name`.")
+
+    def _child(self, reference: str, parent: Spec, cwd: str | None, given: frozenset[str] | None) -> Plan:
+        """For a tool, `given` is None: the model gives the inputs that it is told of."""
         is_file = reference.lower().endswith((".yaml", ".yml"))
         try:
             file = validate_path(reference, parent.workdir) if is_file else None
-            workdir = validate_path(task.config.cwd, parent.workdir) if task.config.cwd else None
+            workdir = validate_path(cwd, parent.workdir) if cwd else None
         except ValueError as error:
             raise Unresolved(str(error)) from None
         if (file or reference) in self._within or len(self._within) >= MAX_USES_DEPTH:
             raise _TooDeep(reference, is_cycle=(file or reference) in self._within)
-        key = file or reference, workdir, frozenset(task.config.inputs or ())
+        key = file or reference, workdir, given
         if key not in self._children:
             self._within.append(file or reference)
             try:
                 spec = _load_file(file, workdir) if file else self._notebook_pipeline(reference)
-                self._children[key] = self.plan(spec, task.config.inputs or ())
+                self._children[key] = self.plan(spec, offered_inputs(spec) if given is None else given)
             except PipelineError as error:
                 self._children[key] = error
             finally:
@@ -159,6 +174,13 @@ class _Completed(NamedTuple):
     binder: Binder | None
     """That of all its tasks, unless they must be bound again."""
     ambiguous: list[tuple[Task, str]]
+
+
+def _keys_from(code: Any) -> Mapping[str, Any]:
+    """Those of a function's decorator; or for the class of an answer, an output for each field."""
+    return (
+        {"outputs": {name: {"default": None} for name in code.model_fields}} if is_model_class(code) else keys_of(code)
+    )
 
 
 def _describe(plan: Plan, need: Need) -> str:

@@ -58,8 +58,17 @@ class PluginBinder:
     def _bind_driver(self, task: Task, plan: TaskPlan, where: Where, driver: Plugin) -> None:
         key = id(task.settings)
         if key not in self._requests:
-            self._requests[key] = self._request(task, has_tools=getattr(driver.handler, "has_tools", False))
+            has_tools = getattr(driver.handler, "has_tools", False) and getattr(driver.options, "tools", True)
+            self._requests[key] = self._request(task, has_tools=has_tools)
             self._check_driver(task, driver, self._requests[key][0], where)
+        if task.config.tools or task.config.questions:
+            takes_tools = getattr(driver.handler, "takes_tools", False) and getattr(driver.options, "tools", True)
+            if not takes_tools:
+                self._problems.add(
+                    (*task.where, "tools" if task.config.tools else "questions"),
+                    f"the driver `{driver.name}` cannot be given functions to call. Use `openai`, `anthropic`, "
+                    "`google` or `scripted`; an agent program takes `mcp`.",
+                )
         plan.driver = driver
         plan.request, plan.skills = self._requests[key]
 

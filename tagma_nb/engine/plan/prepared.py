@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+from msgspec.structs import replace
+
 from ...approvals import AnswerError, ApprovalRequest
 from ...approvals.messages import form_of
 from ...process import child_environment
@@ -18,7 +20,7 @@ from ...store.masking import Masker
 from ..model.step_id import StepId
 from .known_values import check_matrices
 from .options import LaunchMode, RunOptions, namespace_of
-from .plan import Plan
+from .plan import Plan, model_request
 from .planner import Planner
 from .secret_uses import SecretUses
 from .secrets import masker_for
@@ -78,6 +80,7 @@ def prepare_run(spec: Spec, inputs: Mapping[str, Any], options: RunOptions, mode
         problems.add(("inputs",), f"{error}.")
     problems.raise_any()
     check_matrices(plan, outside, problems)
+    _check_costs(plan, environment, problems, is_limited=mode.needs_cost)
     approved = _approved(plan, options.get("approve"), problems)
     answers = _answers(plan, options.get("answers") or {}, problems)
     problems.raise_any()
@@ -101,6 +104,24 @@ def prepare_run(spec: Spec, inputs: Mapping[str, Any], options: RunOptions, mode
         approved=approved,
         answers=answers,
     )
+
+
+def _check_costs(plan: Plan, environment: Mapping[str, str], problems: Problems, *, is_limited: bool) -> None:
+    """A `max_cost_usd` that counted nothing would be no limit."""
+    limited = [plan] if is_limited else [each for each in plan.with_children() if each.spec.config.max_cost_usd]
+    for each in {inner: None for outer in limited for inner in outer.with_children()}:
+        for task, bound in zip(each.spec.tasks, each.tasks, strict=True):
+            calls = [(bound.driver, bound.request)] if bound.driver else []
+            asking = (
+                check.options for check in (*bound.completions, *bound.middlewares) if id(check.options) in bound.asked
+            )
+            calls += [(bound.asked[id(options)], model_request(task, options)) for options in asking]
+            for driver, request in calls:
+                env = {**environment, **(task.settings.env or {})}
+                if why := hasattr(driver.handler, "why_no_cost") and driver.handler.why_no_cost(
+                    driver.options, request, env
+                ):
+                    problems.add(("max_cost_usd",), f"this limit cannot be kept, because {why}")
 
 
 def _find_tasks(spec: Spec, refs: str | Iterable[str] | None, option: str, problems: Problems) -> dict[str, Task]:
@@ -132,7 +153,7 @@ def _approved(plan: Plan, approve: str | Iterable[str] | Literal[True] | None, p
     for ref, task in steps.items():
         if task.kind == "ask" and not task.config.trigger:
             problems.add((), f"`{ref}` is a question. Answer it with `--answer {ref}=...` or `answers`.")
-        elif not (task.config.trigger or task.kind == "uses"):
+        elif not (task.config.trigger or task.kind == "uses" or task.config.tools):
             problems.add((), f"`{ref}` has no gate to approve.")
     return set(steps)
 
@@ -144,9 +165,10 @@ def _answers(plan: Plan, answers: Mapping[str, Any], problems: Problems) -> dict
             step, task = found
             by_step[step] = answer
             try:
-                if task.kind != "ask":
+                if task.kind != "ask" and not task.config.questions:
                     raise AnswerError("this task asks nothing. For a question inside a `uses`, write `outer/inner`.")
-                ApprovalRequest(task_id=task.id, message="", kind="question", form=form_of(task)).check(answer)
+                form = tuple(replace(each, required=False) if task.config.has_items else each for each in form_of(task))
+                ApprovalRequest(task_id=task.id, message="", kind="question", form=form).check(answer)
             except AnswerError as error:
                 problems.add((), f"the answer for `{ref}`: {error}")
     return by_step

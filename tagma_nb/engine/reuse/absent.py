@@ -58,8 +58,8 @@ def refuse_absent(prepared: PreparedRun, to_run: Iterable[int], why_needed: str)
     needed: list[object] = []
     for bound in (prepared.plan.tasks[index] for index in to_run):
         needed += [prepared.outside.get(read.name) for read in bound.reads if read.kind == "outside"]
-        needed.append(bound.function and bound.function.call)
-        for child in bound.child.with_children() if bound.child else ():
+        needed += bound.callables
+        for child in (inner for each in bound.children for inner in each.with_children()):
             needed += [*child.variables.values(), *(function.call for function in child.functions.values())]
     if absent := sorted({each.name for each in needed if isinstance(each, Absent)}):
         raise PipelineError.of(

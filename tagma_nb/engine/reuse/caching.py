@@ -18,7 +18,6 @@ from .reads import ITEM, TaskReads
 from .resources import Resources
 
 NEVER_CACHED = {
-    "ask": "a question is never cached",
     "uses": "a pipeline is not cached as a whole; put `cache` on the tasks inside it",
     "notify": "a message is never cached",
 }

@@ -22,12 +22,13 @@ from ...store.values import Preview, ValueRef
 from ..journal.entries import Definition, RunHeader, Signature, StoredValue
 from ..model.events import now
 from ..plan.functions import Function
-from ..plan.plan import Plan
+from ..plan.plan import Plan, TaskPlan
 from ..plan.prepared import PreparedRun
 from ..values.rendering import describe, shorten
 from .absent import Absent
 from .baseline import Baseline
 from .hashing import hash_text
+from .reads import prompt_code_version
 from .task_definitions import as_written
 from .variable import Variable
 
@@ -102,8 +103,18 @@ def _definition(plan: Plan, plans: list[Plan], baseline: Baseline) -> Definition
             task.id: plans.index(bound.child) for task, bound in zip(spec.tasks, plan.tasks, strict=True) if bound.child
         },
         inferred={task: list(needed) for task, needed in spec.inferred.items()},
+        tools={
+            task.id: _tools_version(bound, baseline)
+            for task, bound in zip(spec.tasks, plan.tasks, strict=True)
+            if bound.tools or bound.answer_class
+        },
         code_dir=os.path.relpath(spec.code_dir, spec.workdir),
     )
+
+
+def _tools_version(bound: TaskPlan, baseline: Baseline) -> str:
+    """Empty where the notebook's code is not here to compare."""
+    return "" if any(isinstance(each, Absent) for each in bound.callables) else prompt_code_version(baseline, bound)
 
 
 def _stored(value: Any, baseline: Baseline) -> StoredValue:

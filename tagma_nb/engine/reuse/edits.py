@@ -40,6 +40,9 @@ class Edits(NamedTuple):
             altered |= {
                 python_name(name) for name in {*was, *declared} if repr(was.get(name)) != repr(declared.get(name))
             }
+        for task_id, version in now.tools.items():
+            if version and before.tools.get(task_id) not in (version, None, ""):
+                found[plan.spec.references.index[task_id]] = Change("its tools, or its schema")
         rewritten = {ref: what for ref in now.functions if (what := self._function_edit(ref))}
         for task, bound in zip(plan.spec.tasks, plan.tasks, strict=True) if altered or rewritten else ():
             names = {each.name for each in bound.reads if each.kind == "outside"}
@@ -49,8 +52,8 @@ class Edits(NamedTuple):
                 if each.name not in bound.origins
             )
             names.update(python_name(name) for name, source in bound.sources.items() if source is None)
-            if task.config.python in rewritten:
-                found[task.index] = Change(rewritten[task.config.python])
+            if edited := [each for each in task.references if each in rewritten]:
+                found[task.index] = Change(rewritten[edited[0]])
             elif read := sorted(names & altered):
                 found[task.index] = Change(f"the value of {listing(read, 'and')}")
         return found

@@ -142,6 +142,12 @@ class Invalidation:
             inner = self._now[now.children[task.id]], self._before[before.children[task.id]]
             parts_stand = self._sift(child, prior.parts, *inner, prior.key.step)
         prior.is_valid = bool(prior.attempts) and parts_stand and not has_failed
+        if (
+            not prior.is_valid
+            and task.kind == "prompt"
+            and not (task.config.has_items and StepId(prior.key.step).item is None)
+        ):
+            prior.parts.clear()  # They are of the pipelines that it called as tools, and are matched by fingerprint.
         if not prior.is_valid:
             counted = (each for each in prior.attempts if each[1].is_attempt and each[2].status in FAILURES)
             prior.attempts = list(counted) if self._keeps_attempts else []

@@ -65,7 +65,7 @@ class LostValues:
                 self._mark_one(item, plan, task, reads)
         elif child and (prior.parts or not prior.is_valid):
             self.mark(child, prior.parts, all_wanted=bool(reads) or bool(task.outputs and not prior.is_valid))
-        if prior.is_valid and not prior.parts:
+        if prior.is_valid and not (prior.parts and prior.is_composite):
             missing = next(filter(None, map(prior.why_missing, reads)), None)
             undone = self._undone_change(prior)
             if task.kind in REPEATS_ITS_EFFECT and (why := missing or undone):
@@ -95,9 +95,9 @@ class LostValues:
             for read in bound.reads
             if read.kind == "outside"
         ]
-        for inner in bound.child.with_children() if bound.child else ():
+        for inner in (inner for child in bound.children for inner in child.with_children()):
             values += [*inner.variables.values(), *(each.call for each in inner.functions.values())]
-        for value in [*values, bound.function and bound.function.call]:
+        for value in [*values, *bound.callables]:
             if watcher := (saved := baseline.saved(value)) and baseline.watcher_of(saved):
                 yield watcher.name
             if reach := baseline.reach_of(value):

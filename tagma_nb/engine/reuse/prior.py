@@ -56,7 +56,7 @@ class PriorResult:
 
     @property
     def is_composite(self) -> bool:
-        return bool(self.parts) or self.record.items is not None
+        return (bool(self.parts) and self.record.value is None) or self.record.items is not None
 
     def drop(self) -> None:
         self.attempts.clear()

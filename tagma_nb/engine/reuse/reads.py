@@ -22,7 +22,7 @@ from ..model.state import TaskState
 from ..model.status import Status
 from ..model.step_id import StepId
 from ..plan.known_values import NotKnownYet
-from ..plan.plan import Plan
+from ..plan.plan import Plan, TaskPlan
 from ..values.feedback import LapFeedback
 from ..values.scope import Scope
 from .absent import Absent
@@ -76,8 +76,12 @@ class TaskReads:
             self._add_function(task.config.python or "", bound.function.call)
         if bound.child:
             self.parts["the pipeline that it uses"] = hash_text(
-                [self._outline(each) for each in bound.child.with_children()]
+                [_outline(baseline, each) for each in bound.child.with_children()]
             )
+        if bound.tools or bound.answer_class:
+            self._add_prompt_code(bound)
+        if task.config.questions or any(each.approve for each in task.config.tools):
+            self.doubts.append("what a person tells its model")
         for name, origin in work_origins(plan, task):
             self._add(name, origin, position.feedback)
         for index in sorted(bound.mentions - {task.index}):
@@ -107,8 +111,15 @@ class TaskReads:
         if isinstance(function, Absent):
             self.parts[label] = function.code
         else:
-            self._add_reach(reach := self._baseline.reaches.reach(reference, function))
-            self.parts[label] = reach.version
+            self._add_reach(reached := self._baseline.reaches.reach(reference, function))
+            self.parts[label] = reached.version
+
+    def _add_prompt_code(self, bound: TaskPlan) -> None:
+        self.parts["its tools, or its schema,"] = prompt_code_version(self._baseline, bound)
+        for reached in filter(None, map(self._baseline.reach_of, bound.callables)):
+            self._add_reach(reached)
+        if bound.children:
+            self.doubts.append("what the pipelines among its tools read")
 
     def _add_reach(self, reach: Reach) -> None:
         self.reaches.append(reach)
@@ -117,21 +128,6 @@ class TaskReads:
         self.drifting += (each for each in reach.variables.values() if each.may_drift)
         self.doubts += reach.doubts
         self.seeds |= reach.seeds
-
-    def _outline(self, plan: Plan) -> object:
-        functions = [
-            getattr(each.call, "code", None)
-            if isinstance(each.call, Absent)
-            else self._baseline.reaches.reach(ref, each.call).version
-            for ref, each in plan.functions.items()
-        ]
-        variables = [saved.ref.hash for each in plan.variables.values() if (saved := self._baseline.saved(each))]
-        return (
-            [definition_hash(task) for task in plan.spec.tasks],
-            as_written(plan.spec.config.inputs or {}),
-            functions,
-            variables,
-        )
 
     def _add(self, name: str, origin: Origin, feedback: LapFeedback | None) -> None:
         label, scope = f"`{name}`", self._scope
@@ -204,6 +200,28 @@ class TaskReads:
             if not fingerprint and state.status is not Status.SUCCESS:
                 pending += (each for each in spec.tasks[index].dependencies if spec.tasks[each].id not in found)
         return hash_text(sorted(found.items()))
+
+
+def prompt_code_version(baseline: Baseline, bound: TaskPlan) -> str:
+    """Of a prompt's tools, with what the model is told of them, and of the class of its answer."""
+    described = [
+        (each.described, _code_version(baseline, each.function.call) if each.function else None) for each in bound.tools
+    ]
+    pipelines = [_outline(baseline, inner) for child in bound.children for inner in child.with_children()]
+    return hash_text(described, pipelines, bound.answer_class and _code_version(baseline, bound.answer_class))
+
+
+def _code_version(baseline: Baseline, code: Any, reference: str = "") -> str:
+    return code.code if isinstance(code, Absent) else baseline.reaches.reach(reference, code).version
+
+
+def _outline(baseline: Baseline, plan: Plan) -> object:
+    return (
+        [definition_hash(task) for task in plan.spec.tasks],
+        as_written(plan.spec.config.inputs or {}),
+        [_code_version(baseline, each.call, reference) for reference, each in plan.functions.items()],
+        [saved.ref.hash for each in plan.variables.values() if (saved := baseline.saved(each))],
+    )
 
 
 def value_name(step: str) -> str:

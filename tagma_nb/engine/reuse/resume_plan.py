@@ -11,7 +11,7 @@ from msgspec import structs
 from ...plugins import Usage
 from ...spec.problems import PipelineError, listing
 from ...spec.resolved import NoSuchTask
-from ..journal.entries import Entry, ResultRecord, RunHeader, Send
+from ..journal.entries import Entry, ResultRecord, RunHeader, Send, ToolTurn
 from ..journal.history import History
 from ..journal.records import Restorer
 from ..model.state import RunState
@@ -54,6 +54,7 @@ class ResumePlan:
     changed: Mapping[str, str] = field(default_factory=dict)
     """For each step that was edited, without its items, the sentence that says so."""
     sends: tuple[Send, ...] = ()
+    turns: Mapping[tuple[str, int], ToolTurn] = field(default_factory=dict)
     earlier_runs: tuple[str, ...] = ()
     """The run that is resumed or rerun, and the one that this was a rerun of."""
     was_interrupted: bool = False
@@ -165,6 +166,7 @@ class _ResumePlanner:
                 spent=history.spent,
                 rerun_of=history.row.rerun_of,
                 sends=sends,
+                turns=history.turns,
                 is_complete=history.row.status == "success",
             )
             return plan, [structs.replace(header, kept=standing, spent=history.spent)]

@@ -10,7 +10,19 @@ from ...spec.resolved import Spec, Task
 from .hashing import SCALARS, hash_text, hash_value
 from .reach import ReachIndex
 
-_NO_BEARING = {"id", "name", "timeout", "retry", "max_concurrency", "cache", "keep", "executor", "secrets"}
+_NO_BEARING = {
+    "id",
+    "name",
+    "timeout",
+    "retry",
+    "max_concurrency",
+    "cache",
+    "keep",
+    "executor",
+    "secrets",
+    "rate_limit",
+    "max_turns",
+}
 """These may decide whether a task succeeds, but not what it gives if it does."""
 _STEERING = {"when", "trigger", "activation", "for_each", "matrix", "max_failed", "route", "loop", "depends_on"}
 """These decide whether and when a task runs."""

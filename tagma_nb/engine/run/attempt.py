@@ -18,7 +18,7 @@ from ...store.logger import Level
 from ...store.masking import Masker
 from ...store.streams import MAX_INLINE_BYTES
 from ...store.values import SavedValue
-from ..journal.entries import Passes
+from ..journal.entries import Passes, ToolTurn
 from ..kinds.context import TaskContext
 from ..kinds.host import InnerRun, Question
 from ..model.events import TaskExpand, TaskUpdate, now
@@ -106,6 +106,10 @@ class Attempt:
         return Steering(self.pipeline.services.baseline, self.result)
 
     @property
+    def fingerprint(self) -> Fingerprint:
+        return self.reuse.fingerprint
+
+    @property
     def observer(self) -> Observer:
         return self.reuse.accesses
 
@@ -166,12 +170,19 @@ class Attempt:
     def log(self, level: Level, message: str) -> None:
         self._bus.call_soon(self._bus.log, level, self.state.id, message)
 
+    @property
+    def needs_cost(self) -> bool:
+        return self.pipeline.budget.is_limited or self.pipeline.services.resources.mode.needs_cost
+
+    def note_turn(self, turn: ToolTurn) -> None:
+        self._bus.commit(turn)
+
     def spend(self, dollars: float) -> None:
         self.pipeline.budget.spend(dollars)
 
     async def ask(self, question: Question) -> Decision:
         pipeline, step, items = self.pipeline, (self.task.index, self.item), self.pipeline.items.get(self.task.index)
-        holds_slot = question.kind == "question"
+        holds_slot = question.kind == "question" or question.call is not None
         if holds_slot:
             pipeline.slots.release(step)
         async with pipeline.services.gates.opening:
@@ -183,12 +194,15 @@ class Attempt:
             items.values if items else None,
             subject,
             pipeline.group.waiting_for_person(),
-            if_rejected(pipeline, self.task, question.kind, is_item=self.item is not None),
+            if_rejected(pipeline, self.task, question, is_item=self.item is not None),
         )
         decision = await pipeline.services.gates.ask(gate)
-        if question.kind == "question":
+        if question.kind == "question" and question.call is None:
             pipeline.services.new_secrets.in_answer(pipeline.plan, self.task, decision.value)
         await pipeline.slots.acquire_outer()
+        if question.call is not None and decision.outcome in ("approved", "rejected"):
+            await pipeline.slots.acquire(step)
+            return decision
         if decision.outcome == "rejected" and question.kind != "lap":
             self.result.rejection = decision.reason or ""
         raise_unless_approved(question, decision)
@@ -199,7 +213,7 @@ class Attempt:
             await pipeline.slots.acquire(step)
         return decision
 
-    async def run_pipeline(self, plan: Plan, outside: Mapping[str, Any], feedback: Feedback) -> InnerRun:
+    async def run_pipeline(self, plan: Plan, outside: Mapping[str, Any], feedback: Feedback, call: int = 0) -> InnerRun:
         inner_ids = tuple(StepId.of_inner(self.state.id, task.id) for task in plan.spec.tasks)
         self._bus.emit(TaskExpand(self._bus.state.run_id, self.state.id, tasks=inner_ids))
         context, parts = self.context, self.reuse.fingerprint.parts
@@ -217,6 +231,7 @@ class Attempt:
             context.env,
             context_hash,
             self.keeps,
+            call,
         )
         return await self.pipeline.driver.run_inner(
             plan, PipelineValues(plan.spec, outside, saved=saved), feedback, caller
@@ -267,7 +282,9 @@ class Attempt:
         fields = _text_fields(result, self.state.mask) if result.finished_at or is_final else {}
         if fields and not self.keeps:  # The journal and the log are made from events.
             fields = {
-                name: text for name, text in fields.items() if name not in ("stdout", "normalized_output", "detail")
+                name: text
+                for name, text in fields.items()
+                if name not in ("stdout", "normalized_output", "detail", "thinking")
             }
         elif "detail" in fields and self.reads_unkept:
             del fields["detail"]
@@ -276,7 +293,9 @@ class Attempt:
         if result.route is not None:
             fields["route"] = tuple(tasks[index].id for index in sorted(result.route))
         if self.task.kind == "prompt":
-            fields |= agent_fields(self.task)
+            fields |= agent_fields(self.task) | ({"resolved_model": result.model} if result.model else {})
+            if self.keeps and result.calls:
+                fields["calls"] = result.calls
         return TaskUpdate(
             self._bus.state.run_id,
             self.state.id,
@@ -291,6 +310,7 @@ class Attempt:
             usage=result.usage,
             inputs=result.inputs,
             goes_back_to=head,
+            is_transport_error=result.is_transport_error,
             **fields,
         )
 
@@ -312,7 +332,7 @@ def _text_fields(result: Result, mask: Masker) -> dict[str, Any]:
         if stream and stream.size:
             fields[name], fields[f"{name}_path"] = stream.tail(MAX_INLINE_BYTES, mask), stream.path
     reason = ". ".join(filter(None, [result.reason, result.caveat, result.comment]))
-    for name, text in (("reason", reason), ("detail", result.detail)):
+    for name, text in (("reason", reason), ("detail", result.detail), ("thinking", result.thinking)):
         if text:
             fields[name] = shorten(mask(text), MAX_INLINE_BYTES)
     if result.normalized_output is not None:

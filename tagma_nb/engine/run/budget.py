@@ -23,6 +23,10 @@ class Budget:
         self._limit, self._spent, self._outer = limit, spent, outer
         self._bus, self._abort = bus, abort
 
+    @property
+    def is_limited(self) -> bool:
+        return bool(self._limit or (self._outer and self._outer.is_limited))
+
     def spend(self, dollars: float) -> None:
         """This may be called from any thread."""
         self._spent += dollars

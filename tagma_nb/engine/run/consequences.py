@@ -3,13 +3,16 @@
 from ...spec.graph import reach
 from ...spec.problems import plural
 from ...spec.resolved import Task
+from ..kinds.host import Question
 from .gates import IfRejected
 from .pipeline_run import PipelineRun
 
 
-def if_rejected(pipeline: PipelineRun, task: Task, kind: str, *, is_item: bool) -> IfRejected:
+def if_rejected(pipeline: PipelineRun, task: Task, question: Question, *, is_item: bool) -> IfRejected:
+    if question.call is not None:
+        return IfRejected("Reject tells the model so, with your comment, and it goes on.")
     spec, ending = pipeline.spec, _ending(pipeline, task)
-    for index, (head, edge) in enumerate(task.back_edges if kind != "lap" and not is_item else ()):
+    for index, (head, edge) in enumerate(task.back_edges if question.kind != "lap" and not is_item else ()):
         if edge.after != "rejection":
             continue
         if pipeline.scheduler.is_at_limit(task, index) and edge.on_limit != "ask":

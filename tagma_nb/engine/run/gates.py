@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import shlex
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from ...approvals import ApprovalGateway, ApprovalRequest, Decision
@@ -62,21 +63,29 @@ class Gates:
         self._approved, self._answers = prepared.approved, prepared.answers
         self._bus, self._recorder, self._notifier = bus, bus.recorder, notifier
         self._is_polling = False
+        self._notified: set[tuple[str, Passes]] = set()
+
+    @cached_property
+    def _has_gate_of_format_1(self) -> bool:
+        return self._in_journal(self._recorder.has_gate_of_format_1)
 
     async def ask(self, gate: Gate) -> Decision:
         question, context = gate.question, gate.context
-        values = _values_to_judge(gate)
+        values = _values_to_judge(gate) if question.values is None else question.values
         request = self._request(gate, values)
         self.have_opened |= {request.task_id, request.asked_by}
         key = f"{context.task_id} {question.kind} {'.'.join(map(str, gate.passes))}"
+        key += "" if question.call is None else f" turn {question.call}"
         in_advance = self._given_in_advance(request)
         subjects = [gate.subject]
-        if self._in_journal(self._recorder.has_gate_of_format_1):
+        if self._has_gate_of_format_1:
             from ..reuse.format_1.journal import gate_subject
 
             subjects.append(await context.in_thread(gate_subject, values.values()))
         decision = self._in_journal(self._recorder.open_gate, key, request, subjects) or in_advance
-        if question.notify and not decision:
+        asker = context.scope.pipeline.states[context.task.index].id, gate.passes
+        if question.notify and not decision and asker not in self._notified:
+            self._notified.add(asker)  # The items of a question are one table.
             await self._notify(context, question.notify, request)
         self._bus.emit(ApprovalRequested(context.run_id, request.task_id, request))
         return self._close(key, request, decision) if decision else await self._wait(gate, key, request)
@@ -98,11 +107,13 @@ class Gates:
             message=mask(question.message),
             timeout_ms=question.timeout * 1000,
             metadata=mask.data(dict(question.metadata)) if question.metadata else None,
-            detail=_about_to_run(context) if question.kind == "approval" else None,
+            detail=_about_to_run(context) if question.kind == "approval" and question.call is None else None,
             values={name: shorten(mask(preview(value)), _LONGEST_SHOWN) for name, value in values.items()},
             form=question.form,
             secret=question.is_secret,
-            follows=tuple(context.scope.pipeline.states[index].id for index in context.task.dependencies),
+            follows=tuple(
+                context.scope.pipeline.states[index].id for index in context.task.dependencies if question.call is None
+            ),
             if_rejected=mask(gate.if_rejected.text),
             sends_back=gate.if_rejected.sends_back,
         )

@@ -7,14 +7,14 @@ import traceback
 from collections.abc import Coroutine
 from typing import Any
 
-from ...plugins import AsksModel, TaskError, TriggerBlockedError, TriggerTimeoutError
+from ...plugins import AsksModel, TaskError, TransportError, TriggerBlockedError, TriggerTimeoutError
 from ...process import in_thread, wait_out
 from ...spec.names import Origin
 from ...spec.problems import TagmaError
 from ...store.folders import StoreError
 from ...store.streams import MAX_INLINE_BYTES
 from ..kinds.completion import run_checks
-from ..kinds.prompt import PreparedPrompt, prepare_prompt, run_prompt
+from ..kinds.prompt import PreparedPrompt, prepare_prompt
 from ..model.events import now
 from ..model.status import RECOVERABLE, AbortReason, Status
 from ..reuse.caching import NEVER_CACHED, TaskCache
@@ -147,6 +147,7 @@ async def guarded(attempt: Attempt, work: Coroutine[Any, Any, None]) -> None:
         attempt.result.end(pipeline.status_of_cancelled if has_started else Status.SKIPPED, pipeline.why_cancelled)
     except TaskError as error:
         attempt.result.end(_status_for(error), str(error) or repr(error))
+        attempt.result.is_transport_error = isinstance(error, TransportError)
         if error.exit_code is not None:
             attempt.result.exit_code = error.exit_code
     except (TagmaError, OSError) as error:
@@ -188,7 +189,8 @@ async def _reuse_earlier(attempt: Attempt, reuse: StepReuse) -> bool:
 async def _work(attempt: Attempt, reuse: StepReuse, prompt: PreparedPrompt | None = None) -> None:
     task, plan, context = attempt.task, attempt.plan, attempt.context
     try:
-        await (run_prompt(context, prompt) if prompt else attempt.pipeline.services.kinds[task.kind](context))
+        services = attempt.pipeline.services
+        await (services.prompts.run_task(context, prompt) if prompt else services.kinds[task.kind](context))
     except TaskError:
         attempt.pipeline.services.new_secrets.in_failure(attempt.pipeline.plan, task, attempt.result)
         await reuse.finish()

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from ...plugins.arrivals import Arrival
 from ...process.pool import core_count
+from ...spec.limits import MAX_ITEMS
 from ...spec.resolved import Task
 from ..journal.entries import Passes
 from ..kinds.host import InnerRun
@@ -24,6 +25,9 @@ from .services import Services
 from .slots import Slots, StepKey
 from .task_group import TaskGroup
 
+_PASSES_PER_CALL = 10**6
+"""The calls of a tool share their steps' ids, so their results are told apart by their passes."""
+
 
 class Caller(NamedTuple):
     """The attempt of a `uses` task, as its inner pipeline sees it."""
@@ -38,6 +42,8 @@ class Caller(NamedTuple):
     context_hash: str
     """Of all that the inner tasks inherit, apart from their inputs."""
     keeps: bool
+    call: int
+    """For a pipeline that is a tool, which turn of its prompt calls it."""
 
 
 class PipelineDriver(Protocol):
@@ -76,7 +82,7 @@ class PipelineRun:
         spent = 0.0 if caller else services.resume_plan.spent.cost_usd or 0.0
         outer_budget = caller.pipeline.budget if caller else None
         self.budget: Budget = Budget(spec.config.max_cost_usd, spent, outer_budget, bus, self.abort)
-        self.passes = [0] * len(spec.tasks)
+        self.passes = [caller.call * _PASSES_PER_CALL if caller else 0] * len(spec.tasks)
         """For each task, how many results it has had in earlier laps."""
         self.items: dict[int, Items] = {}
         self.fan_outs: dict[int, TaskReuse] = {}
@@ -115,4 +121,6 @@ class PipelineRun:
 
 def _item_limit(task: Task) -> int | None:
     """More would only wait for a worker, and look as if they ran. One more is ready for the next that is free."""
+    if task.kind == "ask":
+        return MAX_ITEMS  # They are answered together, in one table.
     return core_count() + 1 if task.executor and task.executor.type == "process" else None

@@ -20,7 +20,7 @@ from ..kinds.command import run_command
 from ..kinds.context import TaskContext
 from ..kinds.local_executor import LocalExecutor
 from ..kinds.notify import Notifier
-from ..kinds.prompt import run_prompt
+from ..kinds.prompt import PromptRunner
 from ..kinds.python import FunctionCaller
 from ..kinds.resources import RunResources
 from ..kinds.uses import run_uses
@@ -55,6 +55,8 @@ class Services:
             shared=mode.shared or SharedResources(),
             mask=prepared.mask,
             environment=prepared.environment,
+            mode=mode,
+            turns=resume_plan.turns,
             model_calls=Counter(mode.model_calls),
         )
         notifier = Notifier(resume_plan.sends, bus.commit, is_muted=mode.is_trial)
@@ -87,9 +89,10 @@ class Services:
         self._killed_folders = earlier_folders[-1:] if resume_plan.was_interrupted else []
         self.orphan_tags = tuple(map(process_owner, self._killed_folders))
         """Of the processes that a killed run may have left."""
+        self.prompts = PromptRunner(local)
         self.kinds: dict[Kind, Callable[[TaskContext], Awaitable[None]]] = {
             "command": run_command,
-            "prompt": run_prompt,
+            "prompt": self.prompts.run_task,
             "python": FunctionCaller(local).run_task,
             "ask": run_ask,
             "uses": run_uses,

@@ -61,6 +61,7 @@ class StepReuse:
             or reads.written
             or task.cache
             or attempt.plan.completions
+            or attempt.plan.tools
             or (names and (len(names) >= MAX_NAMES_ON_LOOP or any(map(_may_exist, names))))
         ):
             await self.offload(self._name, words)
@@ -131,6 +132,8 @@ class StepReuse:
         accesses.watch(self.reads.variables, self.reads.written)
         if words:
             accesses.name_words(words, task.settings.env or ())
+            if attempt.plan.tools:
+                name_for_function(accesses, self.reads.reaches, ())
         elif task.kind == "python" and self.item:
             accesses.name_like(shared := self.shared.named(self._name_shared))
             if self.item.strings:

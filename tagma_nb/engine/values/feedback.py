@@ -30,6 +30,7 @@ class LapFeedback:
             else (each.label, _as_result(_why_sent_back(each)), None)
             for each in senders
         ]
+        self._unshown = {each.label for each in senders if each.is_transport_error}
         self.results = [result for _, result, _ in self._reports]
         self.comments = [comment for _, _, comment in self._reports]
 
@@ -38,7 +39,7 @@ class LapFeedback:
         return self.results[0].value
 
     def blocks(self) -> Iterator[tuple[str, str]]:
-        for sender, result, comment in self._reports:
+        for sender, result, comment in (each for each in self._reports if each[0] not in self._unshown):
             value = result.value
             try:
                 text = as_text(value)

@@ -1,7 +1,6 @@
 """Reading a task's declared outputs from its value or its text."""
 
 import json
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,10 +11,7 @@ from ...spec.problems import did_you_mean, listing, plural
 from ...spec.resolved import Task
 from ..model.results import Result
 from .fields import MISSING, get_field
-
-_OBJECT_START = re.compile(r'\{\s*"[^"\n]{0,1000}"\s*:')
-_BRACE = re.compile(r"[{}]")
-_decoder = json.JSONDecoder()
+from .json_text import last_json
 
 
 def read_outputs(declared: Mapping[str, Binding], result: Result) -> dict[str, Any]:
@@ -30,10 +26,10 @@ def read_outputs(declared: Mapping[str, Binding], result: Result) -> dict[str, A
             value = result_field(result, field)
         else:
             if container is MISSING:
-                container = last_json_object(value) if isinstance(value := result.value, str) else value
-                if isinstance(container, json.JSONDecodeError):
-                    raise TaskError(f"the output `{name}` cannot be read: the last JSON object is broken. {container}")
-                container = _by_position(declared, container)
+                value = result.value
+                container = (
+                    _from_text(declared, key, value) if isinstance(value, str) else _by_position(declared, value)
+                )
             value = get_field(container, key)
         if value is MISSING or binding.is_missing(value):
             if not binding.has("default"):
@@ -47,6 +43,22 @@ def read_outputs(declared: Mapping[str, Binding], result: Result) -> dict[str, A
     if errors:
         raise TaskError("; ".join(errors))
     return outputs
+
+
+def _from_text(declared: Mapping[str, Binding], key: str, text: str) -> Any:
+    """A list is the value of a task's only output, unless it just wraps the object that has the outputs."""
+    found = last_json(text)
+    if isinstance(found, json.JSONDecodeError):
+        raise TaskError(f"the output `{key}` cannot be read: the last JSON object is broken. {found}")
+    if not isinstance(found, list):
+        return found
+    if with_key := [each for each in found if isinstance(each, dict) and key in each]:
+        if len(found) > 1:
+            raise TaskError(
+                f"the output `{key}` cannot be read: the text ends with a list of {len(found):,} objects, and not one"
+            )
+        return with_key[0]
+    return {key: found} if len(declared) == 1 else None
 
 
 def _by_position(declared: Mapping[str, Binding], value: Any) -> Any:
@@ -80,45 +92,6 @@ def result_field(result: Result, field: str) -> Any:
         if field == "normalized_output" and result.normalized_output is not None
         else getattr(result, field)
     )
-
-
-def last_json_object(text: str) -> dict[str, Any] | json.JSONDecodeError | None:
-    """The text's last JSON object that is not part of another; or, if that one is broken, what is wrong with it."""
-    found: dict[str, Any] | json.JSONDecodeError | None = None
-    position, braces_close = 0, True
-    while start := _OBJECT_START.search(text, position):
-        found, position = _decode_at(text, start.start())
-        if not isinstance(found, dict):
-            end = _closing_brace(text, start.start()) if braces_close else None
-            braces_close = end is not None
-            position = end or text.find("\n", start.start()) + 1 or len(text)
-    return found
-
-
-def _decode_at(text: str, start: int) -> tuple[dict[str, Any] | json.JSONDecodeError, int]:
-    """Decode from a growing window, since each decoding error costs a pass over all the text before it."""
-    size = 256
-    while True:
-        window = text[start : start + size]
-        try:
-            found, length = _decoder.raw_decode(window)
-            return found, start + length
-        except json.JSONDecodeError as error:
-            ran_out = error.pos > len(window) - 16 or error.msg.startswith("Unterminated")
-            if not ran_out or len(window) < size:
-                return error, start
-        except (RecursionError, ValueError):
-            return json.JSONDecodeError("it is too large or too deep", "", 0), start
-        size *= 4
-
-
-def _closing_brace(text: str, start: int) -> int | None:
-    depth = 0
-    for brace in _BRACE.finditer(text, start):
-        depth += 1 if brace[0] == "{" else -1
-        if not depth:
-            return brace.end()
-    return None
 
 
 def _why_missing(key: str, container: object, result: Result) -> str:

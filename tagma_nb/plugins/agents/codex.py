@@ -27,6 +27,9 @@ class Codex(AgentProgram):
 
     program, package = "codex", "@openai/codex"
 
+    def why_no_cost(self, options: object, request: Request, env: Mapping[str, str]) -> str:
+        return "Codex reports no cost. Remove it, or use another driver."
+
     async def run(self, options: ProgramOptions, request: Request, context: Context) -> Reply:
         if len(request.prompt) > _MAX_PROMPT_LENGTH:
             raise TaskError(

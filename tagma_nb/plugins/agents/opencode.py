@@ -15,7 +15,6 @@ from filelock import FileLock, Timeout
 from .. import Context, Reply, Request, TaskError, Usage
 from .program import UNSANDBOXED_SHELL, AgentProgram, ProgramOptions, Transcript, home, session_id, token_count
 
-_VARIANTS = {"low": "minimal", "medium": None}
 # OpenCode runs what it finds in these, so writing them would be a way to execute.
 _EXECUTED_PATHS = ("*opencode.json", "*opencode.jsonc", "*.opencode/*", "*.git/*")
 _DENIED = re.compile(r"unavailable tool|rule which prevents|rejected permission", re.IGNORECASE)
@@ -41,8 +40,8 @@ class OpenCode(AgentProgram):
         arguments = ["run", "--format=json", f"--dir={context.cwd}", f"--title={context.task_id}", f"--agent={agent}"]
         if request.model:
             arguments.append(f"--model={request.model}")
-        if variant := request.reasoning_effort and _VARIANTS.get(request.reasoning_effort, request.reasoning_effort):
-            arguments.append(f"--variant={variant}")
+        if request.reasoning_effort:
+            arguments.append(f"--variant={request.reasoning_effort}")
         if request.session_id:
             arguments += [f"--session={request.session_id}", "--fork"]
         env = {"OPENCODE_CONFIG_CONTENT": _config(agent, request, context), "PWD": str(context.cwd)}

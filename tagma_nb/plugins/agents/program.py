@@ -14,8 +14,11 @@ from pydantic import Field
 from ...process import explain_exit
 from ...spec.durations import format_duration
 from ...store.streams import tail_lines
-from .. import Context, Duration, PluginOptions, Reply, Request, TaskError, Usage
+from .. import Context, Duration, PluginOptions, Reply, Request, TaskError, TransportError, Usage
 
+_FROM_SERVICE = re.compile(
+    r"\b(?:40[13]|429|5\d\d)\b|connect|stream|sending request|high demand|log ?in", re.IGNORECASE
+)
 UNSANDBOXED_SHELL = (
     "`{name}` has no sandbox, so a shell could write files although `write` is false. "
     "Grant `write` too, or use `driver: codex`, which can run commands read-only."
@@ -106,7 +109,7 @@ class AgentProgram:
                 watching = asyncio.create_task(_expire_when_silent(silence, transcript, options.max_silence))
                 done = await running
         except TimeoutError:
-            raise TaskError(f"{self.program} said nothing for {format_duration(options.max_silence)}") from None
+            raise TransportError(f"{self.program} said nothing for {format_duration(options.max_silence)}") from None
         finally:
             watching.cancel()
             context.add_usage(transcript.last_usage)
@@ -115,7 +118,9 @@ class AgentProgram:
         transcript.read_stderr(stderr)
         if transcript.error or done.exit_code:
             why = transcript.error or f"{explain_exit(done.exit_code)}: {tail_lines(stderr, 3)}".removesuffix(": ")
-            raise TaskError(f"{self.program}: {why}", done.exit_code or 1)
+            raise (TransportError if _FROM_SERVICE.search(why) else TaskError)(
+                f"{self.program}: {why}", done.exit_code or 1
+            )
         if transcript.denials and (options.on_denied == "fail" or not transcript.answer.strip()):
             raise TaskError(
                 f"{self.program} was denied {transcript.denials[0]}. Grant it in `permissions`, "

@@ -1,0 +1,1 @@
+"""Asking a model directly, through pydantic-ai. Only `drivers` may be imported without that library."""
