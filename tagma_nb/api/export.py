@@ -70,7 +70,7 @@ def items_as_frame(task: TaskState) -> "DataFrame":
         return f"<{preview_of_saved(saved, task.mask).description}>"
 
     items = task.items
-    rows = list(item_rows(items, load))
+    rows = item_rows(items, load)
     return as_frame(rows, index=[StepId(each.id).item for each in items], columns=columns_of(rows))
 
 

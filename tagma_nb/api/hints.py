@@ -9,6 +9,7 @@ from ..engine.model.descriptions import approve_arguments
 from ..engine.model.state import RunState
 from ..engine.model.status import RunStatus, Status
 from ..engine.model.step_id import StepId
+from ..engine.values.rendering import shorten
 from ..process.capture import ipython
 from ..spec.resolved import Spec
 
@@ -30,7 +31,7 @@ def without_buttons(spec: Spec, state: RunState) -> list[str]:
     if state.ready:
         return ["No Next button? Interrupt, and run the cell with `--background` too; then call the run's `step()`."]
     lines = []
-    for request in list(state.gates.values())[:_MOST_GATES]:
+    for request in _one_for_each_table(state):
         answer = command_line(spec.workdir, *approve_arguments(request), in_terminal=True)
         lines.append(f"{request.message[:300]} No buttons? In a terminal in this folder: {answer}.")
     by_code = (
@@ -45,7 +46,7 @@ def next_steps(spec: Spec, state: RunState, *, in_cell: bool) -> list[str]:
         return []
     resume = command_line(spec.workdir, "resume", state.run_id)
     if state.status is RunStatus.SUSPENDED and state.gates:
-        requests = list(state.gates.values())[:_MOST_GATES]
+        requests = _one_for_each_table(state)
         answers = [_how_to_answer(spec.workdir, request, in_terminal=in_cell) for request in requests]
         return [*answers, f"Then {_RUN_AGAIN if in_cell else how_to_carry_on(spec, state.run_id)} carries on."]
     if state.status is not RunStatus.FAILED or not state.failures:
@@ -69,12 +70,25 @@ def how_to_carry_on(spec: Spec, run_id: str) -> str:
     return _RUN_AGAIN if needs_notebook else command_line(spec.workdir, "resume", run_id)
 
 
+def _one_for_each_table(state: RunState) -> list[ApprovalRequest]:
+    firsts: dict[str, ApprovalRequest] = {}
+    for request in list(state.gates.values()):
+        firsts.setdefault(request.row_of or request.id, request)
+    return list(firsts.values())[:_MOST_GATES]
+
+
 def _how_to_answer(workdir: Path, request: ApprovalRequest, *, in_terminal: bool) -> str:
     step = StepId(request.asked_by)
     ref = step.without_items.short
     in_advance = {"approval": f"`--approve {ref}`", "question": f"`--answer {ref}=...`", "lap": "a higher `max_laps`"}
     answer = command_line(workdir, *approve_arguments(request), in_terminal=in_terminal)
-    return f"`{step.short}` waits for a person. Answer with {answer}, or in advance with {in_advance[request.kind]}."
+    asks = f"asks: {shorten(request.message, 300)}\n" if request.kind == "question" else "waits for a person. "
+    how = f"`{step.short}` {asks}Answer with {answer}, or in advance with {in_advance[request.kind]}."
+    if not request.row_of:
+        return how
+    table = "approve", request.run_id or "", StepId(request.row_of).short, "--rest"
+    rest = command_line(workdir, *table, in_terminal=in_terminal)
+    return f"{how} `%tagma inbox` shows all its rows as a table, and {rest} accepts their defaults."
 
 
 def how_to_resume(spec: Spec, state: RunState) -> str:

@@ -1,8 +1,9 @@
 """The open gates of all a workdir's runs, to be answered from any process."""
 
+import functools
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -43,17 +44,29 @@ class Inbox(list[ApprovalRequest]):
         self, request: ApprovalRequest, outcome: DecisionOutcome, comment: str | None = None, value: Any = None
     ) -> str:
         """Returns what comes next, as a sentence. Raises TagmaError if the gate is no longer open."""
+        return self.decide_all(request.run_id, [Decision(request.id, outcome, reason=comment, value=value)])
+
+    def decide_all(self, run_id: str | None, decisions: Sequence[Decision]) -> str:
+        """Like `decide`, for gates of one run. If an answer does not fit, none is recorded."""
         with Journal(self.workdir) as journal:
-            gates = [gate for gate, each in _open_gates(journal, request.run_id) if each.id == request.id]
-            if not (gates and _decide(journal, gates[0], request, outcome, comment, value)):
-                raise TagmaError(f"`{_step_of(request)}` has been decided already, or no longer waits.")
-            [run] = journal.runs(request.run_id)
+            decided = _decide(journal, run_id, decisions)
+            if not decided:
+                asked = [f"`{_step_of(each)}`" for each in self if each.id == decisions[0].approval_id]
+                raise TagmaError(f"{asked[0] if asked else 'that gate'} has been decided already, or no longer waits.")
+            [run] = journal.runs(run_id)
         what_next = "The run goes on." if run.status == "running" else f"Now {self._way_on(run)} carries on."
-        how = {"aborted": "stopped", "rejected": "sent back" if request.sends_back else "rejected"}.get(
-            outcome, outcome
-        )
-        how = "answered" if value is not None else how
+        request, decision = decided[0]
+        if len(decided) > 1:
+            return f"{len(decided):,} rows of `{StepId(request.row_of).short}` are answered. {what_next}"
+        verbs = {"aborted": "stopped", "rejected": "sent back" if request.sends_back else "rejected"}
+        how = verbs.get(decision.outcome) or ("answered" if request.kind == "question" else "approved")
         return f"`{_step_of(request)}` is {how}. {what_next}"
+
+    def accept_rest(self, run_id: str, ref: str, comment: str | None = None) -> str:
+        rows = [each for each in self if each.run_id == run_id and each.row_of and StepId(each.row_of).matches(ref)]
+        if not rows:
+            raise TagmaError(f"`{ref}` has no open rows in {run_id}. Only an `ask` with `for_each` has rows.")
+        return self.decide_all(run_id, with_defaults(rows, comment))
 
     def find(self, run_id: str, ref: str) -> ApprovalRequest:
         """The gate of a run at `task`, `track.task`, `task[2]` or `outer/inner`."""
@@ -101,10 +114,19 @@ def decide_stored(
     workdir: Path, run_id: str, step: str, outcome: DecisionOutcome, comment: str | None, value: Any
 ) -> bool:
     with Journal(workdir) as journal:
-        for gate, request in _open_gates(journal, run_id):
-            if step in (request.task_id, request.step):
-                return _decide(journal, gate, request, outcome, comment, value)
-    return False
+        found = [request for _, request in _open_gates(journal, run_id) if step in (request.task_id, request.step)]
+        return bool(found and _decide(journal, run_id, [Decision(found[0].id, outcome, reason=comment, value=value)]))
+
+
+def with_defaults(rows: Iterable[ApprovalRequest], comment: str | None) -> list[Decision]:
+    """The decisions that accept these rows as they stand. Raises AnswerError if one has a blank."""
+    decisions = []
+    for row in rows:
+        try:
+            decisions.append(Decision(row.id, "approved", local_user(), comment, row.check(None)))
+        except AnswerError as error:
+            raise AnswerError(f"`{_step_of(row)}` has no default to accept: {error} Answer that row first.") from None
+    return decisions
 
 
 def _step_of(request: ApprovalRequest) -> str:
@@ -122,16 +144,22 @@ def _open_gates(journal: Journal, run_id: str | None) -> Iterator[tuple[GateRow,
 
 
 def _decide(
-    journal: Journal, gate: GateRow, request: ApprovalRequest, outcome: DecisionOutcome, comment: str | None, value: Any
-) -> bool:
-    answer = request.check(value) if outcome == "approved" else None
-    mask = _secrets_of(journal, gate.run_id) if comment or answer else Masker()
-    is_hidden = answer is not None and (request.secret or any(each.secret for each in request.form))
-    if is_hidden or mask.data(answer) != Masker().data(answer):
-        raise AnswerError("this answer holds a secret, and would be stored. Resume the run, and answer it there.")
-    return journal.decide(
-        gate, encode(Decision(request.id, outcome, local_user(), mask(comment or "") or None, answer))
-    )
+    journal: Journal, run_id: str | None, decisions: Iterable[Decision]
+) -> list[tuple[ApprovalRequest, Decision]]:
+    """Returns those whose gates were still open."""
+    gates = {request.id: (gate, request) for gate, request in _open_gates(journal, run_id)}
+    secrets_of, checked = functools.cache(functools.partial(_secrets_of, journal)), []
+    for given in (each for each in decisions if each.approval_id in gates):
+        gate, request = gates[given.approval_id]
+        answer = request.check(given.value) if given.outcome == "approved" else None
+        mask = secrets_of(gate.run_id) if given.reason or answer else Masker()
+        is_hidden = answer is not None and (request.secret or any(each.secret for each in request.form))
+        if is_hidden or mask.data(answer) != Masker().data(answer):
+            raise AnswerError("this answer holds a secret, and would be stored. Resume the run, and answer it there.")
+        comment = mask(given.reason or "") or None
+        checked.append((gate, request, Decision(request.id, given.outcome, local_user(), comment, answer)))
+    with journal.transaction():
+        return [(request, decision) for gate, request, decision in checked if journal.decide(gate, encode(decision))]
 
 
 def _secrets_of(journal: Journal, run_id: str) -> Masker:

@@ -16,8 +16,8 @@ from ..engine.model.events import ApprovalResolved, Listener
 from ..engine.model.state import RunState, Summary, TaskState
 from ..engine.model.status import UNFINISHED, AbortReason, RunStatus
 from ..engine.model.step_id import StepId
-from ..engine.plan.options import LaunchMode
-from ..engine.reuse.definitions import stored_spec
+from ..engine.plan.options import LaunchMode, RunOptions
+from ..engine.reuse.definitions import stored_spec, stored_step
 from ..engine.reuse.resume_plan import ResumeRequest
 from ..engine.run.control import RunControl
 from ..plugins import Usage
@@ -31,7 +31,7 @@ from .comparing import RunDiff, RunFacts, diff
 from .export import as_json, items_as_frame, run_as_dict, run_as_frame
 from .hints import next_steps
 from .history import find_run, set_label
-from .inbox import decide_stored
+from .inbox import Inbox, decide_stored, with_defaults
 from .resuming import ResumeOptions, prepare_resume
 from .session import session
 from .showing import show
@@ -194,6 +194,20 @@ class Run:
         """Answer an `ask`: with text, or a mapping for a form. One that does not fit raises, and is asked for again."""
         return self._decide(ref, "approved", comment, value)
 
+    def accept_rest(self, ref: str, comment: str | None = None) -> int:
+        """Answer the open rows of an `ask` with `for_each` by their defaults. Returns how many there were."""
+        task, control = self[ref], self._control
+        if control is None or self.status is RunStatus.SUSPENDED:
+            stored = Inbox(self.spec.workdir)
+            if count := sum((each.run_id, each.row_of) == (self.id, task.id) for each in stored):
+                stored.accept_rest(self.id, task.id, comment)
+            return count
+        rows = [each for each in control.gateway.pending() if (each.run_id, each.row_of) == (self.id, task.id)]
+        return sum(
+            control.gateway.resolve(each.approval_id, "approved", actor=each.actor, reason=comment, value=each.value)
+            for each in with_defaults(rows, comment)
+        )
+
     def abort(self, *, force: bool = False) -> None:
         """End the running tasks and skip the rest. `force` stops the closing hooks too. An ended run ignores it."""
         if self.status is RunStatus.RUNNING:
@@ -283,9 +297,18 @@ class Run:
         return history_of(self.spec.workdir, self._recorded_id)
 
     def _chat_with(self, state: TaskState) -> Chat:
-        prepared = self.control.prepared
-        _, plan, task = prepared.plan.find_step(state.id)
-        return Chat(plan.spec, task, state, dict(prepared.outside))
+        if self._control:
+            prepared = self._control.prepared
+            _, plan, task = prepared.plan.find_step(state.id)
+            spec, inputs = plan.spec, prepared.outside
+            options = RunOptions(namespace=prepared.namespace, record=prepared.options.get("record", True))
+        else:
+            history, options = self._history(), RunOptions()
+            spec, task = stored_step(history.header.definitions, state.id, self.spec.workdir)
+            facts = RunFacts(history).inputs.items()
+            inputs = {name: fact.value for name, fact in facts if fact.hash is None and "***" not in str(fact.value)}
+        is_stored = self._is_recorded and task.settings.keep is not False
+        return Chat(spec, task, state, inputs, options, is_stored=is_stored)
 
     def _decide(self, ref: str, outcome: DecisionOutcome, comment: str | None, value: Any = None) -> bool:
         task, control = self[ref], self._control

@@ -97,6 +97,11 @@ class ApprovalRequest(Struct, frozen=True, kw_only=True):
         return self.step or self.task_id
 
     @property
+    def row_of(self) -> str | None:
+        """For the question of an item, the step whose table it is a row of."""
+        return self.asked_by.rpartition("[")[0] if self.kind == "question" and self.asked_by.endswith("]") else None
+
+    @property
     def has_expired(self) -> bool:
         return 0 < self.timeout_ms <= (_now() - self.created_at).total_seconds() * 1000
 

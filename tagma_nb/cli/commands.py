@@ -114,7 +114,12 @@ def _resumed(arguments: Namespace, variables: Variables) -> tuple[ResumeRequest,
 
 def _decide(arguments: Namespace, variables: Variables) -> str:
     gates = inbox(arguments.workdir)
-    request = gates.find(find_run(gates.workdir, arguments.run).id, arguments.task)
+    run_id = find_run(gates.workdir, arguments.run).id
+    if arguments.command == "approve" and arguments.rest:
+        if arguments.reply is not None:
+            raise UsageError("`--rest` accepts each row's own defaults, so it takes no answer.")
+        return gates.accept_rest(run_id, arguments.task, arguments.comment)
+    request = gates.find(run_id, arguments.task)
     if arguments.command == "reject":
         return gates.decide(request, "aborted" if arguments.stop else "rejected", arguments.comment)
     if request.kind != "question" and arguments.reply is not None:

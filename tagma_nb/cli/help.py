@@ -110,7 +110,7 @@ def _topics() -> Iterator[tuple[str, str]]:
             description = inspect.getdoc(get_handler(category, name)) or ""
             yield name, f"{name}, one of the {category}. {description}\n\n{_keys(options) if options else ''}".rstrip()
     for model in (PipelineConfig, TaskConfig):
-        for key, field in model.model_fields.items():
+        for key, field in ((field.alias or name, field) for name, field in model.model_fields.items()):
             shape = shape_of(model).keys[key]
             inner = _model_in(shape)
             more = _keys(inner) if inner else ""

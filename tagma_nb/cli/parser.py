@@ -72,6 +72,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--lap": {"type": int, "metavar": "N", "help": "the lap from which to rerun; by default the task's last"},
     "--run": {"metavar": "RUN", "help": "the run; by default the latest that has the task"},
     "--comment": {"metavar": "TEXT", "help": "recorded with the decision"},
+    "--rest": {"action": "store_true", "help": "accept the defaults of all the open rows of a review"},
     "--stop": {"action": "store_true", "help": "end the task, where a rejection would send the run back"},
     "--format": {"choices": ["dot", "mermaid", "svg"], "help": "the form of the graph; in a terminal, dot by default"},
 }
@@ -165,7 +166,7 @@ def command_parser(*, in_notebook: bool) -> argparse.ArgumentParser:
     if in_notebook:
         command("export", "write a notebook's pipeline and the code that it needs to a folder", "NAME FOLDER")
     command("inbox", "list the open gates of all runs", "", "--workdir", *json_option)
-    command("approve", "approve a gate, or answer a question", "RUN TASK [REPLY]", "--workdir", "--comment")
+    command("approve", "approve a gate, or answer a question", "RUN TASK [REPLY]", "--workdir", "--comment", "--rest")
     command("reject", "reject a gate", "RUN TASK", "--workdir", "--comment", "--stop")
     command(
         "eval", "run a pipeline over a data set, and grade it, as an eval file says", "FILE", "--workdir", *json_option

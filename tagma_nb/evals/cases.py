@@ -11,11 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from ..engine.values.rendering import is_table
+from ..spec.bindings import InputBinding
 from ..spec.names import python_name
 from ..spec.problems import TagmaError, did_you_mean, listing, nearest
 
 MAX_CASES = 100_000
 _FIELDS = ("id", "input", "expected", "tags")
+_EXTRA_FIELDS = ("conversation", "mocks")
+"""Unless the pipeline declares an input of that name."""
+_DECIMAL_COMMA = re.compile(r"[+-]?(\d+|\d{1,3}(\.\d{3})+)(,\d+)?([eE][+-]?\d+)?")
 _Row = tuple[str, Mapping[str, Any]]
 """The row's location, for messages, and its data."""
 
@@ -25,7 +29,10 @@ class EvalError(TagmaError, ValueError):
 
 
 class Case(dict[str, Any]):
-    """`id`, `input`, `expected` and `tags`, as keys or as attributes."""
+    """`id`, `input`, `expected` and `tags`, as keys or as attributes. It may have `conversation` and `mocks` too."""
+
+    location = ""
+    """Where it was written, for messages."""
 
     def __getattr__(self, name: str) -> Any:
         if name not in self:
@@ -33,13 +40,14 @@ class Case(dict[str, Any]):
         return self[name]
 
 
-def read_cases(source: Any, declared: Collection[str]) -> list[Case]:
-    """`declared` are the names of the pipeline's inputs."""
+def read_cases(source: Any, declared: Mapping[str, InputBinding]) -> list[Case]:
+    """`declared` are the pipeline's inputs."""
     cases: dict[str, Case] = {}
     for number, (location, row) in enumerate(_rows(source, declared), 1):
         if not isinstance(row, Mapping):
             raise EvalError(f"{location} must be a mapping with {listing(_FIELDS, 'and')}, not a {type(row).__name__}.")
         case = _case(row, number, declared, location)
+        _check_inputs(case, declared)
         if cases.setdefault(case.id, case) is not case:
             raise EvalError(f"{location} has the id `{case.id}`, as an earlier case has. Give each its own.")
         if number > MAX_CASES:
@@ -51,15 +59,16 @@ def read_cases(source: Any, declared: Collection[str]) -> list[Case]:
 
 def _case(row: Mapping[str, Any], number: int, declared: Collection[str], location: str) -> Case:
     """Any other key is an input, so that a table may have a column for each."""
-    own = {_normalize_name(key): value for key, value in row.items() if _normalize_name(key) in _FIELDS}
     known = {_normalize_name(name): name for name in declared}
+    fields = {*_FIELDS, *(each for each in _EXTRA_FIELDS if each not in known)}
+    own = {_normalize_name(key): value for key, value in row.items() if _normalize_name(key) in fields}
     given = own.get("input")
     if given is not None and not isinstance(given, Mapping):
         given = {next(iter(declared)) if len(declared) == 1 else "input": given}
     inputs = dict(given or {})
     for key, value in row.items():
         name = _normalize_name(key).removeprefix("input.")
-        if _normalize_name(key) in _FIELDS:
+        if _normalize_name(key) in fields:
             continue
         if name not in known and (meant := nearest(name, {*_FIELDS} - own.keys(), cutoff=0.85)):
             raise EvalError(f"{location} has `{key}`. Did you mean `{meant}`?")
@@ -74,19 +83,40 @@ def _case(row: Mapping[str, Any], number: int, declared: Collection[str], locati
     elif not isinstance(tags, Iterable):
         tags = [tags]
     case_id = str(number if own.get("id") is None else own["id"]).strip()
-    return Case(
+    case = Case(
         id=case_id,
         input=inputs,
         expected=own.get("expected"),
         tags=[str(tag).strip() for tag in tags if str(tag).strip()],
     )
+    case.location = location
+    for name in (each for each in _EXTRA_FIELDS if own.get(each)):
+        case[name] = _json(own[name], f"`{name}` in {location}", 0) if isinstance(own[name], str) else own[name]
+    if not isinstance(case.get("mocks", {}), Mapping):
+        raise EvalError(f"in {location}, `mocks` must be a mapping from a tool's name to what it gives.")
+    return case
+
+
+def _check_inputs(case: Case, declared: Mapping[str, InputBinding]) -> None:
+    """A blank cell is empty text, unless its input can only be something else, or has a default."""
+    for name, binding in ((name, each) for name, each in declared.items() if name in case.input):
+        cell = case.input[name]
+        if isinstance(cell, str) and not cell and (binding.has("default") or binding.type not in (None, "string")):
+            cell = case.input[name] = binding.default
+        try:
+            if not binding.is_missing(cell):
+                binding.coerce(cell)
+            elif binding.required and not binding.has("default"):
+                raise ValueError("is required, and is blank")
+        except ValueError as error:
+            raise EvalError(f"in {case.location}, `{name}` {'is not valid' if binding.secret else error}.") from None
 
 
 def _normalize_name(key: object) -> str:
     return python_name("_".join(str(key).split())).lower()
 
 
-def _rows(source: Any, declared: Collection[str]) -> Iterator[_Row]:
+def _rows(source: Any, declared: Mapping[str, InputBinding]) -> Iterator[_Row]:
     if isinstance(source, str | os.PathLike):
         return _file_rows(Path(source).expanduser(), declared)
     if is_table(source):
@@ -100,7 +130,7 @@ def _rows(source: Any, declared: Collection[str]) -> Iterator[_Row]:
     return ((f"case {number}", row) for number, row in enumerate(source, 1))
 
 
-def _file_rows(file: Path, declared: Collection[str]) -> Iterator[_Row]:
+def _file_rows(file: Path, declared: Mapping[str, InputBinding]) -> Iterator[_Row]:
     kind = file.suffix.lower()
     if kind not in (".csv", ".tsv", ".json", ".jsonl", ".ndjson"):
         raise EvalError(f"{file.name} is not a .csv, .json or .jsonl file. Save it as one, or give a DataFrame.")
@@ -132,9 +162,9 @@ def _json(text: str, name: str, lines_before: int) -> Any:
         raise EvalError(f"line {lines_before + error.lineno} of {name} is not JSON: {error.msg}.") from None
 
 
-def _csv_rows(text: str, name: str, declared: Collection[str]) -> Iterator[_Row]:
+def _csv_rows(text: str, name: str, declared: Mapping[str, InputBinding]) -> Iterator[_Row]:
     """The header is the first row that names a field or an input. It also decides the separator."""
-    known = {*_FIELDS, *map(_normalize_name, declared)}
+    known = {*_FIELDS, *_EXTRA_FIELDS, *map(_normalize_name, declared)}
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
 
     def count_known_columns(line: str, separator: str) -> int:
@@ -157,25 +187,31 @@ def _csv_rows(text: str, name: str, declared: Collection[str]) -> Iterator[_Row]
         header = [cell.strip() for cell in next(reader)]
         if len(named := [_normalize_name(cell) for cell in header if cell]) != len(set(named)):
             raise EvalError(f"the header of {name} names a column twice. Rename one.")
-        for cells in reader:
-            location, cells = f"line {start + reader.line_num} of {name}", [cell.strip() for cell in cells]
+        rows: list[tuple[str, dict[str, str]]] = []
+        for number, untrimmed in enumerate(reader, start + 2):  # As a spreadsheet numbers them.
+            location, cells = f"row {number} of {name}", [cell.strip() for cell in untrimmed]
             if any(cells[len(header) :]):
                 raise EvalError(
                     f"{location} has more cells than the header. Put quotes round a cell that holds `{separator}`."
                 )
             if any(cells) and cells not in (header, ["```"]):
-                yield (
-                    location,
-                    {
-                        key: _cell(key, cell)
-                        for key, cell in zip(header, [*cells, *[""] * len(header)], strict=False)
-                        if key
-                    },
-                )
+                rows.append((location, dict(zip(header, [*cells, *[""] * len(header)], strict=False))))
     except csv.Error as error:
         raise EvalError(
             f"line {start + reader.line_num} of {name} cannot be read: {error}. Check its quotes."
         ) from None
+    texts = {"id", "tags", *(_normalize_name(key) for key, each in declared.items() if each.type in ("string", "enum"))}
+    for column in (each for each in header if separator == ";" and _normalize_name(each) not in texts):
+        _read_decimal_commas([row for _, row in rows], column)
+    return ((location, {key: _cell(key, cell) for key, cell in row.items() if key}) for location, row in rows)
+
+
+def _read_decimal_commas(rows: list[dict[str, str]], column: str) -> None:
+    """Where Excel separates cells with semicolons, it writes 1.234,5 for 1234.5."""
+    cells = [row[column] for row in rows if row[column]]
+    if any("," in cell for cell in cells) and all(map(_DECIMAL_COMMA.fullmatch, cells)):
+        for row in rows:
+            row[column] = row[column].replace(".", "").replace(",", ".")
 
 
 def _cell(column: str, text: str) -> Any:

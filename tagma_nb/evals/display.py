@@ -84,7 +84,7 @@ def progress_bar(name: str, total: int) -> Iterator[Callable[[int, int], object]
 
 def _headline(report: Report) -> str:
     if not report.trials:
-        return "✗ nothing ran"
+        return "✗ nothing was scored" if report.unscored else "✗ nothing ran"
     low, high = report.interval
     return f"{'✓' if report.success else '✗'} {report.pass_rate:.0%} passed (95% interval: {low:.0%} to {high:.0%})"
 
@@ -103,12 +103,17 @@ def _metrics(report: Report) -> list[str]:
 
 def _stopped(report: Report) -> list[str]:
     made = f"{len(report.trials):,} of {len(report.cases) * report.repeats:,} trials"
-    return [f"It stopped after {made}, because {report.stopped}."] if report.stopped else []
+    lines = [f"It stopped after {made}, because {report.stopped}."] if report.stopped else []
+    if unscored := report.unscored:
+        lines.append(f"Trials with no score: {len(unscored):,}. In the first, {one_line(unscored[0].reason, 300)}")
+    return lines
 
 
 def _cell(trial: Trial, expected: str) -> str:
     if trial.passed:
         return badge("success", "✓")
-    facts = (("Value", trial.value), ("Expected", expected), ("Output", trial.output))
+    facts: tuple[tuple[str, str], ...] = (("Value", trial.value), ("Expected", expected), ("Output", trial.output))
+    if label := trial.diagnosis:
+        facts += (("Likely wrong (model-labelled)", f"The {label.cause}. {label.why}"),)
     body = "".join(f'<div class="tg-label">{label}</div>{pre(text[:1500])}' for label, text in facts if text)
     return f"<details><summary>{badge('failed', '✗')}</summary><div>{message_html(trial.reason)}</div>{body}</details>"

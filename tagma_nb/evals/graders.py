@@ -1,17 +1,17 @@
 """The graders: functions of the user's, and the built-in ones."""
 
+import contextlib
 import inspect
 import json
 import numbers
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypedDict, Unpack
 
-from ..api.run import Run
 from ..engine.model.state import TaskState
 from ..engine.values.fields import follow_path
 from ..engine.values.json_text import last_json
-from ..engine.values.rendering import NotText, as_text, describe, preview
+from ..engine.values.rendering import NotText, as_plain, as_text, describe, preview
 from ..plugins.judge import INSTRUCTIONS, read_verdict
 from ..process import in_thread
 from ..spec.bindings import Binding
@@ -28,8 +28,10 @@ class Subject(NamedTuple):
     value: Any
     case: Case
     task: TaskState
-    ask: Callable[[Mapping[str, Any], str], Awaitable[Run]]
+    ask: Callable[[Mapping[str, Any], str], Awaitable[str]]
     """Puts a prompt to a model with these settings, and counts its cost."""
+    turns: Sequence[TaskState] = ()
+    """In a conversation, the turns after the task's own."""
 
 
 Grade = tuple[float, str]
@@ -45,6 +47,7 @@ class Grader:
     """If true, the weight is ignored, and a trial that fails this grader fails."""
     settings: Mapping[str, Any] | None = None
     """The settings of the model that it asks, if any."""
+    needs_expected: bool = False
 
     def __post_init__(self) -> None:
         if not (isinstance(self.weight, int | float) and 0 < self.weight < float("inf")):
@@ -76,12 +79,12 @@ def grader(function: Callable[[Any, Case], Any], **options: Unpack[GraderOptions
 
 
 def equals(expected: Any = _EXPECTED, **options: Unpack[GraderOptions]) -> Grader:
-    """The value is this, or the case's `expected`. Text is compared without the space around it, and `4` is `"4"`."""
+    """The value is this, or the case's `expected`. JSON is compared by its meaning, and `4` is `"4"`."""
 
     async def check(subject: Subject) -> Grade:
         return _compared(subject.value, _wanted(expected, subject), subject.task.mask)
 
-    return Grader("equals", check, **options)
+    return Grader("equals", check, needs_expected=expected is _EXPECTED, **options)
 
 
 def contains(text: Any = _EXPECTED, *, ignore_case: bool = False, **options: Unpack[GraderOptions]) -> Grader:
@@ -95,7 +98,7 @@ def contains(text: Any = _EXPECTED, *, ignore_case: bool = False, **options: Unp
         ]
         return (0, f"it does not contain {absent[0]!r}") if absent else (1, "")
 
-    return Grader("contains", check, **options)
+    return Grader("contains", check, needs_expected=text is _EXPECTED, **options)
 
 
 def field(name: str, expected: Any = _EXPECTED, **options: Unpack[GraderOptions]) -> Grader:
@@ -109,7 +112,7 @@ def field(name: str, expected: Any = _EXPECTED, **options: Unpack[GraderOptions]
         except LookupError:
             return 0, f"it has no `{name}`"
 
-    return Grader(f"field {name}", check, **options)
+    return Grader(f"field {name}", check, needs_expected=expected is _EXPECTED, **options)
 
 
 def json_schema(schema: Mapping[str, Any], **options: Unpack[GraderOptions]) -> Grader:
@@ -136,7 +139,7 @@ def tool_calls(
     needed, banned = ({names} if isinstance(names, str) else set(names) for names in (required, forbidden))
 
     async def check(subject: Subject) -> Grade:
-        called = {tool for part in subject.task.walk() for tool in part.tool_calls}
+        called = {tool for turn in (subject.task, *subject.turns) for part in turn.walk() for tool in part.tool_calls}
         problems = [f"it did not call `{each}`" for each in sorted(needed - called)]
         problems += [f"it called `{each}`" for each in sorted(banned & called)]
         return (0, "; ".join(problems)) if problems else (1, "")
@@ -149,7 +152,8 @@ def rubric(text: str, *, driver: Any = None, model: str | None = None, **options
     settings = {key: value for key, value in (("driver", driver), ("model", model)) if value}
 
     async def check(subject: Subject) -> Grade:
-        work, case = as_text(subject.value), subject.case
+        case = subject.case
+        work = case.get("transcript") or as_text(subject.value)
         if len(work) > _MAX_JUDGED_CHARS:
             raise ValueError(f"the value is longer than {_MAX_JUDGED_CHARS:,} characters, and none is judged in part")
         facts = [
@@ -157,12 +161,10 @@ def rubric(text: str, *, driver: Any = None, model: str | None = None, **options
             for label, fact in (("Input", case.input or None), ("Expected", case.expected))
             if fact is not None
         ]
-        run = await subject.ask(
+        answer = await subject.ask(
             settings, subject.task.mask(INSTRUCTIONS.format(rubric="\n".join([text, *facts]), work=work))
         )
-        if not run.success:
-            raise ValueError(f"the judge failed: {run['judge'].reason}")
-        passed, feedback = read_verdict(run["judge"].value)
+        passed, feedback = read_verdict(answer)
         if feedback.startswith("the judge said neither"):
             raise ValueError(feedback)
         return (1, "") if passed else (0, feedback)
@@ -176,8 +178,6 @@ BUILT_IN: dict[str, Callable[..., Grader]] = {
 
 
 def _wanted(given: Any, subject: Subject) -> Any:
-    if given is _EXPECTED and subject.case.expected is None:
-        raise ValueError("the case has no `expected`")
     return subject.case.expected if given is _EXPECTED else given
 
 
@@ -190,8 +190,9 @@ def _compared(value: Any, wanted: Any, mask: Masker) -> Grade:
 
 def _is_equal(value: Any, wanted: Any) -> bool:
     """A file of cases holds only text, so text may represent a number, a boolean or a mapping."""
-    if isinstance(value, str) and isinstance(wanted, Mapping):
-        return bool(_as_data(value) == wanted)
+    if isinstance(data := _parsed(wanted) if isinstance(wanted, str) else wanted, Mapping | list):
+        with contextlib.suppress(NotText):
+            return _is_same_json(as_plain(_as_data(value)), as_plain(data))
     if not any(getattr(each, "shape", ()) for each in (value, wanted)) and value == wanted:
         return True
     try:
@@ -205,6 +206,15 @@ def _is_equal(value: Any, wanted: Any) -> bool:
         if {actual, other} & {"true", "false"}
         else bool(_parsed(actual) == _parsed(other))
     )
+
+
+def _is_same_json(value: Any, wanted: Any) -> bool:
+    """Unlike Python, JSON does not take `true` for 1."""
+    if isinstance(value, dict) and isinstance(wanted, dict):
+        return value.keys() == wanted.keys() and all(_is_same_json(value[key], wanted[key]) for key in value)
+    if isinstance(value, list) and isinstance(wanted, list):
+        return len(value) == len(wanted) and all(map(_is_same_json, value, wanted))
+    return isinstance(value, bool) == isinstance(wanted, bool) and bool(value == wanted)
 
 
 def _parsed(text: str) -> Any:

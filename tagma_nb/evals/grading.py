@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
+from ..plugins import TransportError
 from ..spec.problems import did_you_mean
 from .cases import EvalError
 from .graders import BUILT_IN, Grader, Subject, grader
@@ -18,6 +19,8 @@ async def grade(trial: Trial, subject: Subject, graders: Mapping[str, Grader], t
         try:
             score, why = await each.check(subject)
             trial.grades[name] = score
+        except TransportError:
+            raise
         except Exception as error:
             score, why, is_disqualified = 0, f"it raised {type(error).__name__}: {error}", True
         if score < pass_mark:

@@ -18,9 +18,19 @@ from .statistics import difference_interval, percentile, rate_interval
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+    from .diagnosis import Diagnoses
+
 FORMAT = 1
 MIN_CASES_TO_COMPARE = 5
 _Verdict = Literal["improved", "regressed", "unclear", "too few"]
+
+
+class Diagnosis(Struct):
+    """A model's suggestion of what is wrong in a failed trial. Nobody has checked it."""
+
+    cause: Literal["pipeline", "grader", "case"]
+    why: str
+    model_labelled_by: str
 
 
 class Trial(Struct, omit_defaults=True):
@@ -39,6 +49,7 @@ class Trial(Struct, omit_defaults=True):
     grades: dict[str, float | None] = {}
     """None for a grader that raised."""
     usage: Usage = Usage()
+    diagnosis: Diagnosis | None = None
 
 
 class CaseSummary(Struct, omit_defaults=True):
@@ -67,7 +78,7 @@ class Comparison(NamedTuple):
     def __repr__(self) -> str:
         if self.verdict == "too few":
             return (
-                f"too few: {self.cases} cases have the same id and input in both, and it takes {MIN_CASES_TO_COMPARE}"
+                f"too few: {self.cases} cases with the same input were scored in both; it takes {MIN_CASES_TO_COMPARE}"
             )
         low, high = (f"{100 * end:+.0f}" for end in self.interval)
         counts = f"of {self.cases:,} cases, {len(self.better):,} did better and {len(self.worse):,} worse"
@@ -82,9 +93,16 @@ class Report(Struct, dict=True, kw_only=True):
     threshold: float
     cases: dict[str, CaseSummary]
     trials: list[Trial] = []
+    unscored: list[Trial] = []
+    """The trials in which a model's service could not be used. They are in no figure but the cost."""
     stopped: str | None = None
     """Why the eval stopped early. Trials that did not run are not counted."""
     format: int = FORMAT
+
+    @cached_property
+    def context(self) -> dict[str, Any]:
+        """What is not stored: its `workdir`, and in the process that made it, the `judge` of its task."""
+        return {}
 
     @cached_property
     def by_case(self) -> dict[str, list[Trial]]:
@@ -129,7 +147,7 @@ class Report(Struct, dict=True, kw_only=True):
     @property
     def usage(self) -> Usage:
         """The total usage, including that of judges."""
-        return sum((trial.usage for trial in self.trials if trial.usage), Usage())
+        return sum((trial.usage for trial in (*self.trials, *self.unscored) if trial.usage), Usage())
 
     @property
     def cost_usd(self) -> float | None:
@@ -137,18 +155,16 @@ class Report(Struct, dict=True, kw_only=True):
 
     @property
     def success(self) -> bool:
-        return not self.stopped and self.pass_rate >= self.threshold - 1e-9
+        return not self.stopped and len(self.shares) == len(self.cases) and self.pass_rate >= self.threshold - 1e-9
 
     @cached_property
     def _repeated(self) -> list[float]:
         return [self.shares[case] for case, own in self.by_case.items() if len(own) > 1]
 
     def compare(self, other: "Report") -> Comparison:
-        """How this did against `other`, on the cases that have the same id and input in both."""
-        shared = [
-            case for case in self.shares if case in other.shares and self.cases[case].digest == other.cases[case].digest
-        ]
-        gains = {case: self.shares[case] - other.shares[case] for case in shared}
+        """How this did against `other`, on the cases that have the same input in both."""
+        shared = self._pairs(other)
+        gains = {case: self.shares[case] - other.shares[theirs] for case, theirs in shared.items()}
         low, high = difference_interval(list(gains.values()))
         verdict: _Verdict
         if len(shared) < MIN_CASES_TO_COMPARE:
@@ -167,6 +183,30 @@ class Report(Struct, dict=True, kw_only=True):
             [case for case, gain in gains.items() if gain > 0],
             [case for case, gain in gains.items() if gain < 0],
         )
+
+    def sort_failures(self, driver: Any = None, model: str | None = None) -> "Diagnoses":
+        """Have a model suggest for each failed trial whether the pipeline, the grader or the case is wrong.
+
+        By default it is the graded task's own model. The suggestions are stored with the report.
+        """
+        from .diagnosis import sort_failures
+
+        return sort_failures(self, {key: value for key, value in (("driver", driver), ("model", model)) if value})
+
+    def _pairs(self, other: "Report") -> dict[str, str]:
+        """Each case with the other's. Ids that are row numbers shift, so the rest are paired by what they hold."""
+        pairs = {
+            case: case
+            for case in self.shares
+            if case in other.shares and self.cases[case].digest == other.cases[case].digest
+        }
+        unpaired = defaultdict(list)
+        for case in reversed([each for each in other.shares if each not in pairs]):
+            unpaired[other.cases[case].digest, other.cases[case].expected].append(case)
+        for case in self.shares:
+            if case not in pairs and (same := unpaired[self.cases[case].digest, self.cases[case].expected]):
+                pairs[case] = same.pop()
+        return pairs
 
     def to_dict(self) -> dict[str, Any]:
         figures = {
@@ -188,6 +228,7 @@ class Report(Struct, dict=True, kw_only=True):
                 name: getattr(trial, name)
                 for name in ("case", "repeat", "passed", "score", "seconds", "value", "reason")
             }
+            own |= {"model_labelled_cause": trial.diagnosis.cause} if trial.diagnosis else {}
             return trial.grades | own | {"cost_usd": trial.usage.cost_usd, "tags": self.cases[trial.case].tags}
 
         return pandas.DataFrame([row(trial) for own in self.by_case.values() for trial in own])

@@ -40,6 +40,8 @@ def open_eval(eval_id: str | None = None, workdir: str | os.PathLike[str] = ".")
     try:
         if msgspec.json.decode(data := file.read_bytes(), type=_Version).format > FORMAT:
             raise StoreError(f"{file} is from a newer tagma_nb. Upgrade to open it.")
-        return msgspec.json.decode(data, type=Report)
+        report = msgspec.json.decode(data, type=Report)
     except msgspec.DecodeError as error:
         raise StoreError(f"{file} is damaged: {error}.") from None
+    report.context["workdir"] = existing_folder(workdir)
+    return report

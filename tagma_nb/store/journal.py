@@ -14,6 +14,7 @@ MAX_BYTES = 1024**3
 FORMAT_1_SUBJECT = "format 1:"
 _SPAN = 2**32
 """A run's batches have consecutive keys, from its number times this. So a commit touches one page of one tree."""
+_CHATS = "CREATE TABLE chats (run_id TEXT NOT NULL, key TEXT NOT NULL, chat BLOB NOT NULL, UNIQUE (run_id, key))"
 
 
 class RunRow(NamedTuple):
@@ -43,10 +44,11 @@ class Journal(Database):
     VERSION = 3
     MIGRATIONS: ClassVar = {
         1: f"UPDATE gates SET subject = '{FORMAT_1_SUBJECT}' || subject",
-        2: "ALTER TABLE runs ADD COLUMN label TEXT",
+        2: f"ALTER TABLE runs ADD COLUMN label TEXT; {_CHATS}",
     }
     """The entries of format 1 stay as they are, and are converted when they are read."""
-    SCHEMA = """
+    SCHEMA = f"""
+        {_CHATS};
         CREATE TABLE runs (
             number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, name TEXT NOT NULL,
             status TEXT NOT NULL, started_at REAL NOT NULL, seconds REAL NOT NULL DEFAULT 0, cost_usd REAL,
@@ -151,6 +153,13 @@ class Journal(Database):
         """Take a run's undecided gates out of the inbox. If it is resumed after all, it asks again."""
         self.execute("DELETE FROM gates WHERE run_id = ? AND decision IS NULL", run_id)
 
+    def chat(self, run_id: str, key: str) -> bytes | None:
+        rows = self.execute("SELECT chat FROM chats WHERE run_id = ? AND key = ?", run_id, key)
+        return bytes(rows[0][0]) if rows else None
+
+    def save_chat(self, run_id: str, key: str, chat: bytes) -> None:
+        self.execute("INSERT OR REPLACE INTO chats VALUES (?, ?, ?)", run_id, key, chat)
+
     def waiting_runs(self) -> set[str]:
         """Those that are suspended, or that were interrupted at a gate."""
         return {run_id for (run_id,) in self.execute("SELECT DISTINCT run_id FROM gates")}
@@ -175,6 +184,7 @@ class Journal(Database):
                     break
                 if run_id not in kept and not is_owned(self.workdir, run_id):
                     self.execute("DELETE FROM batches WHERE key BETWEEN ? AND ?", *_keys(number))
+                    self.execute("DELETE FROM chats WHERE run_id = ?", run_id)
                     self.execute("DELETE FROM runs WHERE number = ?", number)
                     count, size = count - 1, size - own
 

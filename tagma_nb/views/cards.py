@@ -1,7 +1,8 @@
-"""The card of an open gate, and reading what was typed into it. `assets/messages.d.ts` declares its type."""
+"""Open gates as cards and tables, and reading what was typed into them. `assets/messages.d.ts` declares the types."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -9,12 +10,14 @@ import msgspec
 from ..approvals import AnswerError, ApprovalRequest
 from ..engine.model.state import RunState
 from ..engine.model.step_id import StepId
+from ..engine.values.rendering import shorten
 from ..spec.names import python_name
 from .evidence import evidence_of
 from .plain import clean_text, without_backticks
 from .values import message_html
 
-MAX_CARDS = 20
+_MAX_CARDS, _MAX_ROWS = 20, 2000
+_LONGEST_ROW = 1000
 _CONTROL_PICTURES = {code: 0x2400 + code for code in range(32) if chr(code) not in "\n\t"}
 
 
@@ -25,20 +28,43 @@ class FormError(AnswerError):
 
 
 class Cards:
-    """Each card is made once, since rendering the values behind it may take a while."""
+    """Each card and row is made once, since rendering the values behind it may take a while."""
 
-    def __init__(self) -> None:
+    def __init__(self, origin_of: Callable[[ApprovalRequest], dict[str, Any]] = lambda _: {}) -> None:
+        self._origin_of = origin_of
         self._made: dict[str, dict[str, Any]] = {}
-        self._errors: dict[str, AnswerError] = {}
-
-    def note_error(self, request_id: str, error: AnswerError | None) -> None:
-        self._errors = {request_id: error} if error else {}
+        self.errors: dict[str, AnswerError] = {}
+        """Why each of the last answers was invalid, by its request's id."""
 
     def frame(
         self, requests: Iterable[ApprovalRequest], state_of: Callable[[ApprovalRequest], RunState]
-    ) -> list[dict[str, Any]]:
-        self._made = {each.id: self._made.get(each.id) or _card(each, state_of(each)) for each in requests}
-        return [card | _errors_of(self._errors.get(card["id"])) for card in self._made.values()]
+    ) -> dict[str, Any]:
+        earlier, self._made = self._made, {}
+        cards: list[dict[str, Any]] = []
+        tables: dict[str, dict[str, Any]] = {}
+        hidden_count = 0
+        for request in requests:
+            is_shown = len(self._made) - len(cards) < _MAX_ROWS if request.row_of else len(cards) < _MAX_CARDS
+            if not is_shown:
+                hidden_count += 1
+                continue
+            made = earlier.get(request.id) or (_row(request) if request.row_of else _card(request, state_of(request)))
+            self._made[request.id] = made
+            if error := self.errors.get(request.id):
+                made = made | _errors_of(error)
+            if not request.row_of:
+                cards.append(made | self._origin_of(request))
+                continue
+            if (key := f"{request.run_id} {request.row_of}") not in tables:
+                tables[key] = _table(key, request) | self._origin_of(request)
+            tables[key]["rows"].append(made)
+        for table in tables.values():
+            table["rows"].sort(key=itemgetter("item"))
+        return {"cards": cards, "tables": list(tables.values()), "hidden_count": hidden_count}
+
+
+def decisions_in(message: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    return list(message["rows"]) if message["do"] == "decide_rows" else [message] * (message["do"] == "decide")
 
 
 def parse_answer(request: ApprovalRequest, message: Mapping[str, Any]) -> Any:
@@ -83,10 +109,29 @@ def _card(request: ApprovalRequest, state: RunState) -> dict[str, Any]:
     }
 
 
-def _errors_of(error: AnswerError | None) -> dict[str, Any]:
+def _table(key: str, first: ApprovalRequest) -> dict[str, Any]:
+    return {
+        "id": key,
+        "task": StepId(first.row_of).short,
+        "form": msgspec.to_builtins(first.form, enc_hook=str),
+        "secret": first.secret,
+        "rows": [],
+    }
+
+
+def _row(request: ApprovalRequest) -> dict[str, Any]:
+    return {
+        "id": request.id,
+        "item": StepId(request.asked_by).item,
+        "message": shorten(clean_text(request.as_text()), _LONGEST_ROW),
+        "defaults": msgspec.to_builtins([field.default for field in request.form], enc_hook=str),
+    }
+
+
+def _errors_of(error: AnswerError) -> dict[str, Any]:
     if isinstance(error, FormError):
-        return {"error": "", "field_errors": {name: _beside_field(name, why) for name, why in error.by_field.items()}}
-    return {"error": message_html(str(error or "")), "field_errors": {}}
+        return {"field_errors": {name: _beside_field(name, why) for name, why in error.by_field.items()}}
+    return {"error": message_html(str(error))}
 
 
 def _beside_field(name: str, why: str) -> str:

@@ -9,7 +9,6 @@ from ..engine.model.state import RunState, TaskState
 from ..engine.model.status import FAILURES, UNFINISHED, RunStatus
 from ..engine.model.step_id import StepId
 from ..spec.resolved import Spec, Task
-from .cards import MAX_CARDS
 from .looks import (
     LOOKS,
     caption,
@@ -77,20 +76,19 @@ def rows(spec: Spec, state: RunState, indexes: Iterable[int]) -> list[dict[str, 
     return list(map(row, indexes))
 
 
-def head(spec: Spec, state: RunState) -> dict[str, Any]:
+def head(spec: Spec, state: RunState, pace: str) -> dict[str, Any]:
     look, cause = run_look(state), state.first_cause()
     return {
         "look": look,
         "status": str(LOOKS[look]),
         "is_live": is_live(state),
-        "summary": " · ".join(filter(None, [status_counts(state), usage_caption(state.usage)])),
+        "summary": " · ".join(filter(None, [status_counts(state), usage_caption(state.usage), pace])),
         "counts": {status.value: count for status, count in state.counts.items() if count > 0},
         "finished_count": sum(count for status, count in state.counts.items() if status not in UNFINISHED),
         "cause": message_html(one_line(cause, 400)) if cause else "",
         "notes": message_html(" ".join(state.notes)),
         "ready": [spec.references.index[task_id] for task_id in islice(state.ready, 50)],
         "lap_labels": {label.edge_id: label.text for label in lap_labels(spec, state)},
-        "hidden_card_count": max(len(state.gates) - MAX_CARDS, 0),
     }
 
 
@@ -117,11 +115,9 @@ class Panel:
             latest = (shown.parts or {})[part_id]
         gated = gated_steps(state)
         look = look_of(shown, state, gated) if shown is latest else shown.status.value
-        key = (
-            shown.id,
-            shown.update,
-            shown.result and (shown.result.detail, len(shown.displays), bool(shown.result.inputs)),
-        )
+        result = shown.result
+        so_far = result and (result.detail, len(shown.displays), bool(result.inputs), result.calls, result.thinking)
+        key = shown.id, shown.update, so_far
         if key != self._cache_key:
             self._cache_key, self._fields_html = key, fields_html(shown, definition, _TEXT_BYTES)
         limit = _WHOLE_LOG_BYTES if selection.whole_log else _TEXT_BYTES

@@ -4,6 +4,7 @@ from collections.abc import Container, Iterator
 from html import escape
 from typing import Any
 
+from ..engine.model.events import ToolCall
 from ..engine.model.results import IN_STDOUT, NOT_HELD, Result
 from ..engine.model.state import TaskState
 from ..engine.model.status import FAILURES, UNFINISHED, Status
@@ -18,7 +19,7 @@ from .looks import LOOKS, caption, usage_caption
 from .plain import clean_text, one_line
 from .values import display_html, markdown, message_html, pre, saved_html, table, value_html
 
-_MAX_ITEMS, _MAX_COLUMNS = 24, 10
+_MAX_ITEMS, _MAX_COLUMNS, _MAX_CALLS = 24, 10, 50
 _HEADINGS = {
     "command": "Command",
     "prompt": "Prompt",
@@ -95,6 +96,11 @@ def _fields(task: TaskState, definition: Task | None, limit: int) -> Iterator[tu
             "Inputs",
             table((), ((f"<code>{escape(name)}</code>", escape(one_line(text, 200))) for name, text in inputs.items())),
         )
+    if thinking := task.thinking.strip():
+        latest = thinking if len(thinking) <= limit else f"… {thinking[-limit:]}"
+        yield "Thinking", pre(clean_text(latest), "tg-muted")
+    if task.calls:
+        yield "Tool calls", table(("Tool", "Arguments", "Result"), map(_call_cells, task.calls[-_MAX_CALLS:]))
     if task.item_count and task.status not in UNFINISHED:
         yield "Items", _items_html(task)
     elif result and task.status is Status.SUCCESS and result.outputs:
@@ -120,12 +126,18 @@ def _fields(task: TaskState, definition: Task | None, limit: int) -> Iterator[tu
         yield "Usage", f"<div>{escape(usage)}</div>"
 
 
+def _call_cells(call: ToolCall) -> tuple[str, str, str]:
+    result = badge("running") if call.result is None else pre(clean_text(call.result))
+    failure = badge("failed") if call.is_error else ""
+    return f"<code>{escape(call.tool)}</code>", pre(clean_text(call.arguments)), failure + result
+
+
 def _items_html(task: TaskState) -> str:
     """The first items, and the first that failed."""
     items = task.items
     failed = [each for each in items[_MAX_ITEMS:] if each.status in FAILURES][: _MAX_ITEMS // 2]
     shown = items[: _MAX_ITEMS - len(failed)] + failed
-    rows = list(item_rows(shown, lambda saved: shown_value(saved, task.mask)))
+    rows = item_rows(shown, lambda saved: shown_value(saved, task.mask))
     columns = [name for name in columns_of(rows) if any(row.get(name) is not None for row in rows)]
     columns = [name for position, name in enumerate(columns) if position < _MAX_COLUMNS or name in ("status", "reason")]
 

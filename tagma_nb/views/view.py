@@ -5,7 +5,6 @@ The browser sends only custom messages, because its trait updates stall while a 
 
 import time
 from collections.abc import Collection, Mapping
-from itertools import islice
 from typing import Any
 
 import traitlets
@@ -14,10 +13,11 @@ from ..engine.model.state import RunState
 from ..spec.resolved import Spec
 from . import frames
 from .base import Widget
-from .cards import MAX_CARDS, Cards
+from .cards import Cards
 from .drawing import draw
 from .layout import Layout
 from .looks import elapsed
+from .pace import Pace
 from .static import MAX_DRAWN_TASKS
 from .timeline import Timeline
 
@@ -39,7 +39,7 @@ class View(Widget):
         self._wants_timeline = False
         self._panel = frames.Panel(spec)
         self._last_sent: dict[str, Any] = {}
-        self._cards = Cards()
+        self._cards, self._pace = Cards(), Pace(spec)
         initial_tab = "Graph" if len(spec.tasks) <= MAX_DRAWN_TASKS else "Table"
         super().__init__(
             outline=frames.outline(spec, state) | {"initial_tab": initial_tab, **outline},
@@ -88,10 +88,10 @@ class View(Widget):
             self.send(update | {"elapsed": elapsed(self._state)})
 
     def _sections(self) -> dict[str, Any]:
-        open_gates = islice(self._state.gates.values(), MAX_CARDS) if frames.is_live(self._state) else ()
+        open_gates = list(self._state.gates.values()) if frames.is_live(self._state) else ()
         return {
-            "head": frames.head(self._spec, self._state),
-            "cards": self._cards.frame(open_gates, lambda _: self._state),
+            "head": frames.head(self._spec, self._state, self._pace.caption(self._state)),
+            "gates": self._cards.frame(open_gates, lambda _: self._state),
             "panel": self._selection and self._panel.frame(self._state, self._selection),
             "timeline": self._timeline() if self._wants_timeline else None,
         }

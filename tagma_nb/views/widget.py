@@ -4,13 +4,13 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ..approvals import AnswerError, ApprovalGateway, ApprovalRequest
+from ..approvals import AnswerError
 from ..approvals.messages import local_user
 from ..engine.model.events import Event, LapStart, RunEnd, RunStart
 from ..engine.model.status import RunStatus, Status
 from ..engine.model.step_id import StepId
 from ..engine.run.control import RunControl
-from .cards import parse_answer
+from .cards import decisions_in, parse_answer
 from .layout import Layout
 from .looks import elapsed
 from .resources import widget_script
@@ -103,9 +103,9 @@ class RunWidget(View):
     def _handle_message(self, message: Mapping[str, Any]) -> None:
         control = self._control
         match message if self._state.status is RunStatus.RUNNING else None:
-            case {"do": "decide", "id": request_id}:
-                self._cards.note_error(request_id, decide(control.gateway, self._state.gates.get(request_id), message))
-                self._last_sent.pop("cards", None)
+            case {"do": "decide" | "decide_rows"}:
+                self._cards.errors = decide(control, message)
+                self._last_sent.pop("gates", None)
             case {"do": "cancel"}:
                 control.stop("the run was cancelled")
             case {"do": "force_stop"}:
@@ -119,13 +119,16 @@ class RunWidget(View):
         self._schedule()
 
 
-def decide(gateway: ApprovalGateway, request: ApprovalRequest | None, message: Mapping[str, Any]) -> AnswerError | None:
-    """Sends a card's decision to the gateway. Returns the error if the answer is invalid."""
-    if request is None:
-        return None
-    try:
-        answer = parse_answer(request, message)
-        gateway.resolve(request.id, message["outcome"], actor=local_user(), reason=message.get("comment"), value=answer)
-    except AnswerError as error:
-        return error
-    return None
+def decide(control: RunControl, message: Mapping[str, Any]) -> dict[str, AnswerError]:
+    """Sends the decisions of a card or a table to the gateway. Returns the errors of invalid answers, by id."""
+    errors, actor = {}, local_user()
+    for each in decisions_in(message):
+        if request := control.state.gates.get(each["id"]):
+            try:
+                answer = parse_answer(request, each)
+                control.gateway.resolve(
+                    request.id, each["outcome"], actor=actor, reason=each.get("comment"), value=answer
+                )
+            except AnswerError as error:
+                errors[request.id] = error
+    return errors

@@ -144,7 +144,7 @@ def test_a_fault_ends_the_task_with_its_reason(agent, server, step, words):
     server.script = [step]
     task = agent().wait(150)["t0"]
     assert task.status == "failed" and any(word in task.reason for word in words), task
-    assert len(server.requests) < 40
+    assert len(server.requests) < 40 and (task.is_transport_error or not isinstance(step, Refuse))
 
 
 @drivers

@@ -11,6 +11,7 @@ from tagma_nb import PipelineError, TagmaError, evaluate, runs
 from tagma_nb.evals import contains, equals, field, grader, json_schema, open_eval, rubric, tool_calls
 from tagma_nb.evals.cases import read_cases
 from tagma_nb.plugins import Usage, register_plugin
+from tagma_nb.spec.bindings import InputBinding
 
 ECHO = "tasks: [{id: a, python: echo}]"
 
@@ -62,7 +63,6 @@ def test_the_figures_of_a_known_set(load, tmp_path):
         (True, equals(), "TRUE", True),
         (True, equals(), "1", False),
         ({"a": 1, "b": 2}, equals({"b": 2, "a": 1}), None, True),
-        ("", equals(), None, False),
         ("It is PARIS.", contains(ignore_case=True), ["paris", "is"], True),
         ("It is Rome.", {"type": "contains", "text": "Paris"}, None, False),
         ('So: {"a": [{"b": 2}]}', field("a.0.b", 2), None, True),
@@ -112,9 +112,9 @@ def test_a_gate_is_never_approved_unasked_and_a_failure_keeps_its_output(load, t
     pipeline = load(
         "tasks: [{id: a, command: 'touch ran; echo \"<i>$MY_TOKEN\"; exit 3', trigger: manual}, {id: b, command: touch later}]"
     )
-    assert "waits for a person" in evaluate(pipeline, [{}], "equals", task="a").trials[0].reason
+    assert "waits for a person" in evaluate(pipeline, [{}], equals(""), task="a").trials[0].reason
     assert not (tmp_path / "ran").exists()
-    report = evaluate(pipeline, [{}], "equals", task="a", approve="a")
+    report = evaluate(pipeline, [{}], equals(""), task="a", approve="a")
     assert ("&lt;i&gt;***" in report._repr_mimebundle_()["text/html"], (tmp_path / "later").exists()) == (True, False)
 
 
@@ -130,7 +130,7 @@ def test_comparing(load):
         good.compare(report(10)),
         good.compare(good),
         good.compare(report(0, 4)),
-        good.compare(report(0, shift=1)),
+        good.compare(report(0, shift=100)),
     ]
     assert [each.verdict for each in others] == ["improved", "regressed", "unclear", "unclear", "too few", "too few"]
     assert (others[0].difference, len(others[0].better)) == (pytest.approx(8 / 12), 8)
@@ -156,6 +156,7 @@ def test_what_is_wrong_is_said_before_anything_runs(load):
 
 
 CLEAN = 'id,question,expected,tags\n007,"a, b; c",1,"x,y"\nb,é,,\n'
+DECLARED = {"question": InputBinding.model_validate({"type": "string"})}
 CASES = [
     {"id": "007", "input": {"question": "a, b; c"}, "expected": "1", "tags": ["x", "y"]},
     {"id": "b", "input": {"question": "é"}, "expected": None, "tags": []},
@@ -178,14 +179,14 @@ CASES = [
 )
 def test_cases_as_people_save_them(tmp_path, name, text):
     (tmp_path / name).write_bytes(text.encode())
-    assert read_cases(tmp_path / name, ["question"]) == CASES
+    assert read_cases(tmp_path / name, DECLARED) == CASES
 
 
 def test_cases_from_a_table():
     table = pandas.DataFrame(
         {"id": ["007", "b"], "question": ["a, b; c", "é"], "expected": ["1", None], "tags": [["x", "y"], None]}
     )
-    assert read_cases(table.set_index("id"), ["question"]) == read_cases(table, []) == CASES
+    assert read_cases(table.set_index("id"), DECLARED) == read_cases(table, {}) == CASES
 
 
 @pytest.mark.parametrize(
@@ -193,7 +194,7 @@ def test_cases_from_a_table():
     [
         (CLEAN.encode("cp1252"), "not UTF-8"),
         (b"a,b\n1,2\n", "no header"),
-        (b"id,input\n1,a,b\n", "line 2"),
+        (b"id,input\n1,a,b\n", "row 2"),
         (b'id,input\n1,"a\n2,b\n', "quotes"),
         (b"id,ID\n1,2", "twice"),
     ],
@@ -201,7 +202,7 @@ def test_cases_from_a_table():
 def test_a_file_that_is_ambiguous_names_the_cause(tmp_path, data, said):
     (tmp_path / "c.csv").write_bytes(data)
     with pytest.raises(TagmaError, match=said):
-        read_cases(tmp_path / "c.csv", [])
+        read_cases(tmp_path / "c.csv", {})
 
 
 def test_the_command(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.model_server import running_model_server
 
-MODELS = {"openai": "m1", "anthropic": "claude-sonnet-4-6", "google": "gemini-2.5-flash"}
+MODELS = {"openai": "m1", "anthropic": "claude-sonnet-4-6", "google": "gemini-flash-latest"}
 
 
 @pytest.fixture

@@ -95,7 +95,7 @@ class Kernel:
 
     def cards(self, widget, count=1):
         def open_now():
-            cards = next((frame["cards"] for frame in reversed(self.frames(widget)) if "cards" in frame), [])
+            cards = next((frame["gates"]["cards"] for frame in reversed(self.frames(widget)) if "gates" in frame), [])
             return len(cards) == count and cards
 
         return self.until(open_now)

@@ -33,8 +33,8 @@ def _answer_cards(kernel, cell):
     for widget in (
         each["data"][WIDGET]["model_id"] for each in kernel.of(cell, "display_data") if WIDGET in each["data"]
     ):
-        last = next((frame for frame in reversed(kernel.frames(widget)) if "cards" in frame), {})
-        for card in last.get("cards", ()):
+        last = next((frame for frame in reversed(kernel.frames(widget)) if "gates" in frame), {})
+        for card in last.get("gates", {}).get("cards", ()):
             answer = {field["name"]: str(field.get("default", (field.get("enum") or [1])[0])) for field in card["form"]}
             kernel.tell(widget, do="decide", id=card["id"], outcome="approved", answer=answer or "Yes")
         if last.get("head", {}).get("ready"):

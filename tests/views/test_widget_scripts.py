@@ -26,7 +26,10 @@ def declared_fields(interface):
 
 def test_a_widget_carries_only_its_modules_with_the_entry_last():
     *imported, entry = modules_of("inbox-widget.js")
-    assert (sorted(imported), entry) == (["cards.js", "dom.js", "form.js", "frame.js", "kernel.js"], "inbox-widget.js")
+    assert (sorted(imported), entry) == (
+        ["cards.js", "dom.js", "form.js", "frame.js", "kernel.js", "review.js"],
+        "inbox-widget.js",
+    )
     assert imported.index("dom.js") < imported.index("cards.js")
     assert "replay.js" in set(modules_of("replay-widget.js")) - set(modules_of("run-widget.js"))
 
@@ -51,7 +54,7 @@ def test_the_kernel_sends_the_declared_fields(run):
     sent = {
         "TaskOutline": frames.outline(spec, state)["tasks"][0],
         "Row": frames.rows(spec, state, [0])[0],
-        "Head": frames.head(spec, state),
+        "Head": frames.head(spec, state, ""),
         "TaskDetails": details,
         "TaskHeading": details["heading"],
         "PartPage": details["parts"],

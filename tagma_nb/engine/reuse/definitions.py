@@ -3,7 +3,7 @@
 import functools
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from ...process.git import current_commit
 from ...spec.load import load_spec, with_edges
 from ...spec.names import python_name
 from ...spec.problems import Problems
-from ...spec.resolved import Spec
+from ...spec.resolved import Spec, Task
 from ...store.detection import is_secret_name
 from ...store.masking import Masker
 from ...store.objects import hash_bytes
@@ -21,6 +21,7 @@ from ...store.plain import freeze, thaw
 from ...store.values import Preview, ValueRef
 from ..journal.entries import Definition, RunHeader, Signature, StoredValue
 from ..model.events import now
+from ..model.step_id import StepId
 from ..plan.functions import Function
 from ..plan.plan import Plan, TaskPlan
 from ..plan.prepared import PreparedRun
@@ -88,6 +89,15 @@ def stored_spec(definition: Definition, workdir: Path) -> Spec:
     spec = load_spec(thaw(definition.raw), workdir, None, name=definition.name)
     inferred = {task: dict.fromkeys(needed, "") for task, needed in definition.inferred.items()}
     return with_edges(spec, inferred, Problems()) if inferred else spec
+
+
+def stored_step(definitions: Sequence[Definition], step: str, workdir: Path) -> tuple[Spec, Task]:
+    """The task of a step, however deep in `uses` it is, and its pipeline."""
+    definition, (*outer, own) = definitions[0], StepId(step).segments
+    for each in outer:
+        definition = definitions[definition.children[each.task]]
+    spec = stored_spec(definition, workdir)
+    return spec, spec.find(own.task)
 
 
 def _definition(plan: Plan, plans: list[Plan], baseline: Baseline) -> Definition:

@@ -105,7 +105,8 @@ class StepReuse:
     async def subject(self) -> str:
         """What a gate of this task is about: its fingerprint, its items, the files that it names, and all before it."""
         attempt = self._attempt
-        items, (spec, _, states, _) = attempt.pipeline.items.get(attempt.task.index), attempt.pipeline.values
+        spec, _, states, _ = attempt.pipeline.values
+        items = attempt.pipeline.items.get(attempt.task.index) if attempt.item is None else None
         with contextlib.suppress(TaskError, TagmaError, NotKnownYet):  # The attempt will fail for it, with the reason.
             await self.offload(self._name_for_gate, items)
         seen = sorted(pair for pair in self.accesses.seen.items() if pair[1] and not pair[0].startswith("cwd:"))

@@ -1,55 +1,51 @@
-/** @import { Card, Decision, Html } from "./messages.js" */
-import { badge, button, element, labelled, setHtml } from "./dom.js";
-import { Form } from "./form.js";
+/** @import { Card, Decide, Decision, Gates, Html } from "./messages.js" */
+import { badge, button, element, labelled, setHtml, setText, syncChildren } from "./dom.js";
+import { Form, origin } from "./form.js";
+import { Review } from "./review.js";
 
-/** A card for each open gate. Each card is created once, so that text typed into it survives updates. */
-export class CardList {
-  root = element("div", { "aria-live": "polite" });
+/** A card for each open gate, and a table for each review. Each is created once, so that typed text survives updates. */
+export class GateList {
+  #cardBox = element("div", { "aria-live": "polite" });
+  #tableBox = element("div");
+  #hiddenCount = element("p", { className: "tg-muted", hidden: true });
+  root = element("div", {}, this.#cardBox, this.#tableBox, this.#hiddenCount);
   /** @type {Map<string, GateCard>} */
   #cards = new Map();
+  /** @type {Map<string, Review>} */
+  #tables = new Map();
   #send;
 
-  /** @param {(decision: Decision) => void} send */
+  /** @param {(message: Decide) => void} send */
   constructor(send) {
     this.#send = send;
   }
 
-  get isEmpty() {
-    return this.#cards.size === 0;
+  get first() {
+    return this.root.querySelector(".tg-card");
   }
 
-  /** @param {Card[]} gates */
-  show(gates) {
-    const openIds = new Set(gates.map((gate) => gate.id));
-    for (const [id, card] of this.#cards) {
-      if (openIds.has(id)) continue;
-      card.root.remove();
-      this.#cards.delete(id);
-    }
-    for (const gate of gates) {
-      let card = this.#cards.get(gate.id);
-      if (!card) {
-        card = new GateCard(gate, this.#send);
-        this.#cards.set(gate.id, card);
-        this.root.append(card.root);
-      }
-      card.showErrors(gate);
-    }
+  /** @param {Gates} gates */
+  show({ cards, tables, hidden_count }) {
+    syncChildren(this.#cardBox, this.#cards, cards, (card) => new GateCard(card, this.#send));
+    syncChildren(this.#tableBox, this.#tables, tables, (table) => new Review(table, this.#send));
+    this.#hiddenCount.hidden = !hidden_count;
+    setText(this.#hiddenCount, `${hidden_count.toLocaleString("en")} more will appear as you answer these.`);
   }
 }
 
 class GateCard {
   #error = element("div", { className: "tg-error", role: "alert" });
   #comment = element("input", { className: "tg-comment", placeholder: "Comment (optional)", "aria-label": "Comment" });
+  /** @type {Form | null} */
   #form;
   #buttons;
 
   /**
    * @param {Card} gate
-   * @param {(decision: Decision) => void} send
+   * @param {(message: Decide) => void} send
    */
   constructor(gate, send) {
-    const { id, run_id, origin, task, kind, message, detail, values, evidence, expires_at, sends_back } = gate;
+    const { id, task, kind, message, detail, values, evidence, expires_at, sends_back } = gate;
     const isQuestion = kind === "question";
     /** @type {(label: string, outcome: Decision["outcome"], className: string) => HTMLButtonElement} */
     const choice = (label, outcome, className) => {
@@ -66,7 +62,7 @@ class GateCard {
     this.#buttons = sends_back
       ? [yes, choice("Send back", "rejected", "tg-back"), choice("Stop", "aborted", "tg-no")]
       : [yes, choice("Reject", "rejected", "tg-no")];
-    this.#form = isQuestion ? new Form(gate, () => yes.click()) : null;
+    this.#form = isQuestion ? new Form(gate) : null;
     this.root = element(
       "section",
       {
@@ -76,14 +72,14 @@ class GateCard {
       },
       badge("gate", `◆ ${task} ${isQuestion ? "has a question" : "needs your approval"}`),
       expires_at > 0 && element("span", { className: "tg-muted" }, `Answer by ${describeTime(new Date(expires_at))}`),
-      run_id && element("div", { className: "tg-muted" }, `${origin} · `, element("code", {}, run_id)),
+      origin(gate),
       element("div", { className: "tg-question tg-text" }, message),
       element("div", { className: "tg-evidence" }, ...evidence.map((each) => valueRow(each.task, fromHtml(each.html)))),
       ...Object.entries(values).map(([name, text]) =>
         valueRow(name, element("pre", { tabIndex: 0 }, text || "(empty)")),
       ),
       detail && labelled("About to run", element("pre", { tabIndex: 0 }, detail)),
-      this.#form?.root,
+      this.#form?.stacked(() => yes.click()),
       this.#error,
       element("div", { className: "tg-row" }, this.#comment, ...this.#buttons),
       fromHtml(gate.if_rejected, "tg-muted tg-consequence"),
@@ -92,7 +88,7 @@ class GateCard {
   }
 
   /** @param {Card} gate */
-  showErrors({ error, field_errors }) {
+  show({ error = "", field_errors = {} }) {
     setHtml(this.#error, error);
     this.#form?.showErrors(field_errors);
     if (error || Object.keys(field_errors).length) this.#setDisabled(false);

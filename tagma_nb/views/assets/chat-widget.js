@@ -1,4 +1,5 @@
 /** @import { ChatModel, ChatTurn, Widget } from "./messages.js" */
+import { GateList } from "./cards.js";
 import { button, element, setHtml, setText, widgetRoot } from "./dom.js";
 import { watchFrame } from "./frame.js";
 import { watchKernel } from "./kernel.js";
@@ -29,11 +30,17 @@ export default {
     });
     const head = element("div", { className: "tg-head" }, title, usage);
     const controls = element("div", { className: "tg-row" }, input, send, stop);
-    const root = widgetRoot(head, transcript, partialAnswer, error, controls);
+    const gates = new GateList((decision) => model.send(decision));
+    const root = widgetRoot(head, transcript, partialAnswer, gates.root, error, controls);
     el.append(root);
-    const stopWatching = watchKernel(model, root, "To go on, run the pipeline's cell and this one again.", () => {
-      partialAnswer.hidden = controls.hidden = true;
-    });
+    const stopWatching = watchKernel(
+      model,
+      root,
+      "The chat is stored. To go on, write <code>open_run(ID)[TASK].chat()</code>.",
+      () => {
+        partialAnswer.hidden = controls.hidden = true;
+      },
+    );
 
     let turnCount = model.get("frame").turns.length;
     const stopShowing = watchFrame(model, (frame) => {
@@ -42,6 +49,7 @@ export default {
       setText(usage, frame.usage);
       setHtml(transcript, turns.map(turnHtml).join(""));
       setText(partialAnswer, frame.partial_answer || "…");
+      gates.show(frame.gates);
       setHtml(error, frame.error ?? "");
       error.hidden = !frame.error;
       partialAnswer.hidden = stop.hidden = !frame.pending;

@@ -116,6 +116,32 @@ export function setChildren(target, children) {
 }
 
 /**
+ * Keeps one part in `container` for each record, by id: it removes, inserts and updates, and never re-creates.
+ * @template {{ id: string }} Data
+ * @template {{ root: Element, show(record: Data): void }} Part
+ * @param {Element} container
+ * @param {Map<string, Part>} parts
+ * @param {Data[]} records
+ * @param {(record: Data) => Part} create
+ */
+export function syncChildren(container, parts, records, create) {
+  const ids = new Set(records.map((record) => record.id));
+  for (const [id, part] of parts) {
+    if (ids.has(id)) continue;
+    part.root.remove();
+    parts.delete(id);
+  }
+  let next = container.firstElementChild;
+  for (const record of records) {
+    const part = parts.get(record.id) ?? create(record);
+    if (parts.has(record.id)) next = part.root.nextElementSibling;
+    else container.insertBefore(part.root, next);
+    parts.set(record.id, part);
+    part.show(record);
+  }
+}
+
+/**
  * The index of the task that an event in the graph or the timeline happened on, if any.
  * @param {Event} event
  */

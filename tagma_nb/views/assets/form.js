@@ -1,46 +1,54 @@
-/** @import { Card, FormField } from "./messages.js" */
+/** @import { Asker, FormField, Html } from "./messages.js" */
 import { element, setHtml } from "./dom.js";
+
+/** @type {Record<string, string>} */
+const INPUT_MODES = { number: "decimal", integer: "numeric" };
 
 /** The fields of a question. A question with no form has one, for an answer in words. */
 export class Form {
-  root = element("div");
-  #fields;
   #isInWords;
 
   /**
-   * @param {Card} gate
-   * @param {() => void} submit
+   * @param {Pick<Asker, "form" | "secret">} question
+   * @param {number} [lines] The height of a field for long text.
    */
-  constructor({ form, secret }, submit) {
+  constructor({ form, secret }, lines = 3) {
     this.#isInWords = !form.length;
-    const inWords = () => (secret ? passwordInput() : element("textarea", { rows: 2 }));
-    /** @type {FormField[]} */
-    const fields = this.#isInWords ? [{ name: "Your answer" }] : form;
-    this.#fields = fields.map((field) => ({
+    const inWords = () => (secret ? passwordInput() : element("textarea", { rows: Math.min(lines, 2) }));
+    this.fields = fieldsOf(form).map((field) => ({
       ...field,
-      input: this.#isInWords ? inWords() : inputFor(field),
+      input: this.#isInWords ? inWords() : inputFor(field, lines),
       error: element("div", { className: "tg-error", role: "alert", hidden: true }),
     }));
-    for (const { name, description, input, error } of this.#fields) {
-      const hint = description && element("span", { className: "tg-muted" }, ` ${description}`);
-      const label = element("label", {}, element("b", {}, name), hint, input);
-      this.root.append(element("div", { className: "tg-field" }, label, error));
-    }
-    this.root.addEventListener("keydown", (event) => {
-      if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.repeat) return;
-      event.preventDefault();
-      submit();
-    });
   }
 
   get answer() {
-    if (this.#isInWords) return this.#fields[0].input.value;
-    return Object.fromEntries(this.#fields.map(({ name, input }) => [name, input.value]));
+    if (this.#isInWords) return this.fields[0].input.value;
+    return Object.fromEntries(this.fields.map(({ name, input }) => [name, input.value]));
   }
 
-  /** @param {Card["field_errors"]} errors */
+  /**
+   * The fields one under another, as a card has them.
+   * @param {() => void} submit
+   */
+  stacked(submit) {
+    const root = element("div");
+    for (const { name, description, input, error } of this.fields) {
+      const hint = description && element("span", { className: "tg-muted" }, ` ${description}`);
+      const label = element("label", {}, element("b", {}, name), hint, input);
+      root.append(element("div", { className: "tg-field" }, label, error));
+    }
+    root.addEventListener("keydown", (event) => {
+      if (!isSubmitKey(event)) return;
+      event.preventDefault();
+      submit();
+    });
+    return root;
+  }
+
+  /** @param {Record<string, Html>} errors */
   showErrors(errors) {
-    for (const { name, input, error } of this.#fields) {
+    for (const { name, input, error } of this.fields) {
       error.hidden = !Object.hasOwn(errors, name);
       setHtml(error, error.hidden ? "" : errors[name]);
       input.setAttribute("aria-invalid", String(!error.hidden));
@@ -48,12 +56,36 @@ export class Form {
   }
 }
 
+/**
+ * @param {FormField[]} form
+ * @returns {FormField[]}
+ */
+export function fieldsOf(form) {
+  return form.length ? form : [{ name: "Your answer" }];
+}
+
+/** @param {KeyboardEvent} event */
+export function isSubmitKey(event) {
+  return event.key === "Enter" && !(event.shiftKey || event.isComposing || event.repeat);
+}
+
+/**
+ * In the inbox, which run is asking.
+ * @param {Asker} asker
+ */
+export function origin({ run_id, origin }) {
+  return run_id && element("div", { className: "tg-muted" }, `${origin} · `, element("code", {}, run_id));
+}
+
 function passwordInput() {
   return element("input", { type: "password", autocomplete: "off" });
 }
 
-/** @param {FormField} field */
-function inputFor({ type, enum: allowed, schema, default: initial, secret }) {
+/**
+ * @param {FormField} field
+ * @param {number} lines
+ */
+function inputFor({ type, enum: allowed, schema, default: initial, secret }, lines) {
   if (secret) return passwordInput();
   const choices = allowed ?? (type === "boolean" ? ["yes", "no"] : null);
   if (choices) {
@@ -64,8 +96,8 @@ function inputFor({ type, enum: allowed, schema, default: initial, secret }) {
   }
   if (type === "json" || (!type && schema && schema.type !== "string")) {
     const value = initial === undefined || initial === null ? "" : JSON.stringify(initial);
-    return element("textarea", { rows: 3, placeholder: "JSON", value });
+    return element("textarea", { rows: lines, placeholder: "JSON", value });
   }
-  const inputMode = type === "number" ? "decimal" : type === "integer" ? "numeric" : "text";
+  const inputMode = INPUT_MODES[type ?? ""] ?? "text";
   return element("input", { inputMode, placeholder: type ?? "", value: String(initial ?? "") });
 }

@@ -101,7 +101,7 @@ export interface GraphImage {
 export interface Update {
   rows?: Row[];
   head?: Head;
-  cards?: Card[];
+  gates?: Gates;
   panel?: TaskDetails | null;
   timeline?: Html | null;
   position?: ReplayPosition;
@@ -142,34 +142,60 @@ export interface Head {
   ready: number[];
   /** By the `data-back-edge` attribute of each label in the graph. */
   lap_labels: Record<string, string>;
-  hidden_card_count: number;
+}
+
+export interface Gates {
+  cards: Card[];
+  tables: ReviewTable[];
+  /** How many more are open than are shown. */
+  hidden_count: number;
+}
+
+/** What a card and a table have in common. */
+export interface Asker {
+  id: string;
+  task: string;
+  form: FormField[];
+  /** Whether the answer in words is a secret. */
+  secret: boolean;
+  /** Only in the inbox, which mixes runs. */
+  run_id?: string | null;
+  /** Only in the inbox: the name of the pipeline, and the gate's age. */
+  origin?: string;
+}
+
+/** Why the last answer was invalid, if it was. */
+export interface AnswerErrors {
+  error?: Html;
+  field_errors?: Record<string, Html>;
+}
+
+/** The open questions of a task's items. */
+export interface ReviewTable extends Asker {
+  rows: ReviewRow[];
+}
+
+export interface ReviewRow extends AnswerErrors {
+  id: string;
+  item: number;
+  message: string;
+  /** One for each field of the table's form. */
+  defaults: unknown[];
 }
 
 /** An open gate. */
-export interface Card {
-  id: string;
-  task: string;
+export interface Card extends Asker, AnswerErrors {
   kind: "approval" | "question" | "lap";
   message: string;
   /** The command or prompt that is about to run. */
   detail: string | null;
   values: Record<string, string>;
-  form: FormField[];
-  /** Whether the answer in words is a secret. */
-  secret: boolean;
   /** What the tasks before it gave and showed. */
   evidence: { task: string; html: Html }[];
   /** In milliseconds since 1970, or 0 if it never does. */
   expires_at: number;
   if_rejected: Html;
   sends_back: boolean;
-  /** Why the last answer was invalid, or empty. */
-  error: Html;
-  field_errors: Record<string, Html>;
-  /** Only in the inbox, which mixes runs. */
-  run_id?: string | null;
-  /** Only in the inbox: the name of the pipeline, and the gate's age. */
-  origin?: string;
 }
 
 export interface FormField {
@@ -240,7 +266,7 @@ export type RunRequest =
   | { do: "cancel" }
   | { do: "force_stop" }
   | { do: "seek"; to: number }
-  | Decision;
+  | Decide;
 
 export interface Selection {
   task: number;
@@ -252,20 +278,22 @@ export interface Selection {
 /** A null pass is the latest one. A null part ends the path. */
 export type PathLevel = [pass: number | null, part: string | null];
 
+export type Decide = ({ do: "decide" } & Decision) | { do: "decide_rows"; rows: Decision[] };
+
 export interface Decision {
-  do: "decide";
   id: string;
   outcome: "approved" | "rejected" | "aborted";
-  comment: string;
+  comment?: string;
   /** Free text, or the text of each form field by name. */
   answer: string | Record<string, string>;
 }
 
 // The other widgets. Each has one trait, `frame`, with its whole state.
 
-export type ChatModel = Model<{ frame: ChatFrame }, { do: "send"; text: string } | { do: "stop" }>;
+export type ChatModel = Model<{ frame: ChatFrame }, { do: "send"; text: string } | { do: "stop" } | Decide>;
 
 export interface ChatFrame {
+  gates: Gates;
   title: string;
   turns: ChatTurn[];
   usage: string;
@@ -280,10 +308,10 @@ export interface ChatTurn {
   html: Html;
 }
 
-export type InboxModel = Model<{ frame: InboxFrame }, Decision | { do: "refresh" }>;
+export type InboxModel = Model<{ frame: InboxFrame }, Decide | { do: "refresh" }>;
 
 export interface InboxFrame {
-  cards: Card[];
+  gates: Gates;
   count: number;
   log: Html[];
   /** Makes each frame differ from the last, so that a repeated error still enables the card's buttons. */

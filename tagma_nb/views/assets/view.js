@@ -1,8 +1,8 @@
-/** @import { Card, Outline, Row, RunModel, RunRequest, Tab, TaskDetails, Update } from "./messages.js" */
+/** @import { Gates, Outline, Row, RunModel, RunRequest, Tab, TaskDetails, Update } from "./messages.js" */
 /** @import { ReplayControls } from "./replay.js" */
 /** @import { Task } from "./tasks.js" */
-import { CardList } from "./cards.js";
-import { bringIntoView, button, element, setHtml, setText, spacer, taskIndexAt, widgetRoot } from "./dom.js";
+import { GateList } from "./cards.js";
+import { bringIntoView, button, element, setHtml, spacer, taskIndexAt, widgetRoot } from "./dom.js";
 import { Graph } from "./graph.js";
 import { Header } from "./header.js";
 import { replaceOutput, watchKernel } from "./kernel.js";
@@ -59,9 +59,8 @@ class View {
   #header;
   #table;
   #panel;
-  #cards;
+  #gates;
   #timeline = element("div", { className: "tg-times" });
-  #hiddenCards = element("p", { className: "tg-muted", hidden: true });
   #tabButtons = TABS.map((tab) =>
     button(tab, () => {
       this.#send({ do: "show_tab", tab });
@@ -101,7 +100,7 @@ class View {
     this.graph = new Graph(this.#tasks, onSelect);
     this.#table = new Table(this.#tasks, onSelect);
     this.#panel = new Panel(send, () => onSelect(null));
-    this.#cards = new CardList(send);
+    this.#gates = new GateList(send);
     const tools = [...this.#tabButtons, spacer(), this.#search, this.#filter, this.#zoomButtons];
     this.root = widgetRoot(
       replay?.root, // First, so that the slider does not move mid-drag when a section appears or disappears.
@@ -111,8 +110,7 @@ class View {
       this.#table.root,
       this.#timeline,
       this.#panel.root,
-      this.#cards.root,
-      this.#hiddenCards,
+      this.#gates.root,
     );
     this.#filter.addEventListener("change", () => this.#applyFilters());
     this.#search.addEventListener("input", () => this.#applyFilters());
@@ -130,7 +128,7 @@ class View {
   }
 
   /** @param {Update} update */
-  update({ rows, head, cards, panel, timeline, position, elapsed }) {
+  update({ rows, head, gates, panel, timeline, position, elapsed }) {
     if (rows) {
       for (const row of rows) this.graph.updateNode(Object.assign(this.#tasks[row.index], row));
       this.#table.draw();
@@ -139,10 +137,8 @@ class View {
     if (head) {
       this.#header.show(head);
       this.graph.showLapLabels(head.lap_labels);
-      this.#hiddenCards.hidden = !head.hidden_card_count;
-      setText(this.#hiddenCards, `${head.hidden_card_count} more will appear as you answer these.`);
     }
-    if (cards) this.#showCards(cards);
+    if (gates) this.#showGates(gates);
     if (timeline) setHtml(this.#timeline, timeline);
     if (position) this.#replay?.show(position);
     if (panel) this.#showPanel(panel);
@@ -158,8 +154,8 @@ class View {
       this.graph.updateNode(Object.assign(task, { look, caption, status: caption, progress: "" }));
     }
     this.#table.draw();
-    this.#cards.show([]);
-    this.#hiddenCards.hidden = this.#panel.root.hidden = true;
+    this.#gates.show({ cards: [], tables: [], hidden_count: 0 });
+    this.#panel.root.hidden = true;
   }
 
   close() {
@@ -168,11 +164,11 @@ class View {
     this.graph.viewport?.close();
   }
 
-  /** @param {Card[]} cards */
-  #showCards(cards) {
-    const wasEmpty = this.#cards.isEmpty;
-    this.#cards.show(cards);
-    const first = this.#cards.root.firstElementChild;
+  /** @param {Gates} gates */
+  #showGates(gates) {
+    const wasEmpty = !this.#gates.first;
+    this.#gates.show(gates);
+    const { first } = this.#gates;
     if (wasEmpty && first) requestAnimationFrame(() => bringIntoView(first));
   }
 
@@ -216,7 +212,7 @@ class View {
   #selectRunningAgent(rows) {
     const selected = this.#panel.selectedTask;
     if (selected !== null && this.#tasks[selected].look === "running") return;
-    const agent = rows.find(({ index, look }) => look === "running" && this.#tasks[index].is_agent);
+    const agent = rows.find(({ index, look }) => ["running", "gate"].includes(look) && this.#tasks[index].is_agent);
     if (agent) this.#select(agent.index);
   }
 }
