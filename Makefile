@@ -5,13 +5,16 @@ JS_BIN := .tools/js/node_modules/.bin
 
 HOSTS := $(foreach host,binder colab databricks lowest,.tools/hosts/$(host)/.installed)
 
-.PHONY: demo test test-windows lint lint-js format-js bench
+.PHONY: demo test test-model test-windows lint lint-js format-js bench
 
 demo: $(VENV)/.lab ## Open JupyterLab on the first lesson
 	$(BIN)/jupyter lab $(if $(filter 0,$(shell id -u)),--allow-root) $(wildcard notebooks/01-*.ipynb)
 
 test: $(VENV)/.dev $(HOSTS) $(if $(shell command -v npm),.tools/agents/.installed)
 	$(BIN)/pytest -n 3 $(ARGS)
+
+test-model: $(VENV)/.dev .tools/llama/bin/llama-server .tools/model.gguf ## Needs micromamba, and downloads 750 MB
+	$(BIN)/pytest tests/real_model/check_answers.py --timeout 900 $(ARGS)
 
 test-windows: $(VENV)/.dev ## Needs Debian's wine and binutils-mingw-w64, and micromamba
 	UV=$(BIN)/uv tests/hosts/wine.sh $(ARGS)
@@ -49,6 +52,14 @@ $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
 	$(BIN)/uv pip install --quiet --python $(@D) --resolution lowest-direct --editable '.[serve]'
 	@touch $@
+
+.tools/llama/bin/llama-server:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/llama --channel conda-forge 'llama.cpp=*=cpu*'
+
+.tools/model.gguf: | $(VENV)/.dev
+	$(BIN)/uv pip install --quiet --python $(BIN)/python gguf huggingface-hub
+	$(BIN)/python -m tests.real_model.gguf_file HuggingFaceTB/SmolLM2-360M-Instruct $@.part
+	mv $@.part $@
 
 # Without Node, the tests of the agent programs are skipped, and say so.
 .tools/agents/.installed: tests/agents/package.json

@@ -4,7 +4,7 @@ import argparse
 import os
 import platform
 
-from . import cluster, limits, reuse, stored, throughput, view, workers
+from . import cluster, limits, models, reuse, stored, throughput, view, workers
 
 BENCHMARKS = {
     **throughput.BENCHMARKS,
@@ -13,6 +13,7 @@ BENCHMARKS = {
     **reuse.BENCHMARKS,
     **view.BENCHMARKS,
     **workers.BENCHMARKS,
+    **models.BENCHMARKS,
     **cluster.BENCHMARKS,
 }
 

@@ -44,4 +44,5 @@ def test_links_lead_somewhere(page):
 
 def test_the_reference_has_every_key():
     text = (PROJECT / "docs" / "language.md").read_text("utf-8")
-    assert [key for key in PipelineConfig.model_fields | TaskConfig.model_fields if f"`{key}" not in text] == []
+    keys = [field.alias or name for name, field in (PipelineConfig.model_fields | TaskConfig.model_fields).items()]
+    assert [key for key in keys if f"`{key}" not in text] == []

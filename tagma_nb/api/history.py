@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections import Counter, defaultdict
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,6 +19,7 @@ from ..spec.paths import existing_folder
 from ..spec.problems import TagmaError, did_you_mean, listing
 from ..spec.resolved import Spec
 from ..store.journal import Journal, RunRow
+from ..store.masking import MASK
 from .comparing import RunFacts, columns_of
 from .export import as_frame
 from .session import session
@@ -163,13 +164,23 @@ def latest_with_task(workdir: Path, ref: str) -> str:
     return own[0].state.run_id if own else next(stored, latest.id)
 
 
-def answered_runs(workdir: Path) -> set[str]:
-    """The suspended runs that have been given an answer since."""
+def answered_runs(workdir: Path, variables: Mapping[str, Any]) -> set[str]:
+    """The suspended runs that have been given an answer since, but none that had other parameters than these."""
     if not Journal.exists(workdir):
         return set()
     with Journal(workdir) as journal:
         answered = {gate.run_id for gate in journal.gates() if gate.decision}
-        return {row.id for run_id in answered for row in journal.runs(run_id) if row.status == "suspended"}
+        rows = [row for run_id in answered for row in journal.runs(run_id) if row.status == "suspended"]
+    return {row.id for row in rows if not _had_other_parameters(RunFacts(history_of(workdir, row.id)), variables)}
+
+
+def _had_other_parameters(run: RunFacts, variables: Mapping[str, Any]) -> bool:
+    """Only text, numbers and flags count, as papermill sets them."""
+    return any(
+        type(variables.get(name)) in (str, int, float, bool) and variables[name] != fact.value
+        for name, fact in run.inputs.items()
+        if fact.hash is None and name not in run.header.inputs and MASK not in str(fact.value)
+    )
 
 
 def latest_like(spec: Spec, cell: str, among: Container[str] | None = None) -> RunRow | None:

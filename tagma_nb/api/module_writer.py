@@ -32,6 +32,7 @@ class ModuleWriter:
         """By name, why it could not be written."""
         self.secrets: list[str] = []
         """The names that are now read from the environment."""
+        self.constants: list[str] = []
         self._namespace, self._mask = namespace, mask
         self._statements = [each for cell in reversed(cells) for each in reversed(_statements_of(cell))]
         self._imports: set[str] = set()
@@ -149,6 +150,7 @@ class ModuleWriter:
                 return None
             else:
                 self._define(each, scope[each])
+        self.constants.append(name)
         return f"{name} = {text}"
 
 

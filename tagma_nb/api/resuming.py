@@ -89,7 +89,8 @@ def _prepare(
         own["only"] = [ref for ref in header.only if ref in spec.references.index]
     if header.overrides and "overrides" not in own:
         if earlier is None:
-            raise PipelineError.of(f"the run had `overrides` for {listing(header.overrides, 'and')}. Give them again.")
+            had = f"the run had `overrides` for {listing(header.overrides, 'and')}"
+            raise PipelineError.of(f"{had}. Give them again, from Python: `resume(ID, overrides=...)`.")
         own["overrides"] = earlier.options.get("overrides")
     if not own.get("record", True):
         raise PipelineError.of("a resume or a rerun is always recorded. Remove `record=False`.")

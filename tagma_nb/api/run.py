@@ -139,7 +139,7 @@ class Run:
 
     def diff(self, other: "Run | str") -> RunDiff:
         """What differs in the other run's inputs, code and results. It may be given by its id or its label."""
-        other = other if isinstance(other, Run) else open_run(other, self.spec.workdir)
+        other = other if isinstance(other, Run) else open_run(str(other), self.spec.workdir)
         return diff(RunFacts(self._history()), RunFacts(other._history()))
 
     @property

@@ -7,21 +7,21 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..engine.plan.plan import Plan
+from ..engine.plan.plan import BoundTool, Plan
 from ..engine.plan.planner import Planner
 from ..engine.plan.secret_uses import SecretUses
 from ..engine.plan.secrets import masker_for
-from ..engine.reuse.reach import ReachIndex
 from ..plugins.modules import importable
 from ..plugins.reloading import packages_imported_in
 from ..process import child_environment
-from ..process.tracebacks import error_summary
 from ..spec.names import matching_key
 from ..spec.problems import TagmaError, listing
 from ..spec.resolve import entries
 from ..spec.shorthand import map_tasks
 from ..spec.writer import to_yaml
+from ..store.detection import secrets_within
 from ..store.masking import Masker
+from .export_check import differences
 from .module_writer import LONGEST_CONSTANT, ModuleWriter
 from .pipeline import Pipeline
 from .run import Run
@@ -58,6 +58,8 @@ class _Exporter:
         self._functions: dict[str, Any] = {}
         self._packages: set[str] = set()
         self._notes: list[str] = []
+        self._variables: list[str] = []
+        self._is_private = False
 
     def add_pipeline(self, name: str, plan: Plan, values: Mapping[str, Any]) -> None:
         spec, tasks = plan.spec.written or plan.spec, {task.where: task for task in plan.spec.tasks}
@@ -70,6 +72,8 @@ class _Exporter:
             for each in bound.function.parameters
             if each.name not in bound.origins
         }
+        self._is_private |= any(task.settings.keep is False for task in spec.tasks)
+        self._variables += values
         for key, value in values.items():
             key = matching_key(inputs, key) or key
             declared = {**inputs[key]} if isinstance(inputs.get(key), dict) else {}
@@ -99,6 +103,8 @@ class _Exporter:
                 keys["inputs"] = own | keys.get("inputs", {})
             if bound.function:
                 keys["python"] = self._reference(keys["python"], bound.function.call)
+            elif task_tools := [each.config.model_dump(exclude_defaults=True) for each in bound.tools]:
+                keys["tools"] = [self._tool(tool, own) for tool, own in zip(bound.tools, task_tools, strict=True)]
             elif bound.child and bound.child.spec.source and bound.child.spec.source.file:
                 self._notes.append(f"`{keys['uses']}` was not copied. Like a data file, it is taken from the workdir.")
             elif bound.child:
@@ -107,6 +113,8 @@ class _Exporter:
                     f"`{keys['uses']}.yaml` is taken from the workdir, so run it in the exported folder."
                 )
                 keys["uses"] += ".yaml"
+            if bound.answer_class:
+                keys["schema"] = self._reference(keys["schema"], bound.answer_class)
             if keys["id"] == keys.get("python", "").rpartition(":")[2]:
                 del keys["id"]
             return keys["python"] if keys.keys() == {"python"} else keys
@@ -119,23 +127,34 @@ class _Exporter:
 
     def files(self, code_dir: Path) -> dict[str, bytes]:
         texts = self._pipelines | ({f"{self._module}.py": self._writer.text} if self._writer.text.strip() else {})
+        modules = dict(_local_modules(code_dir, self._packages | self._writer.packages))
+        texts |= {name: data.decode(errors="surrogateescape") for name, data in modules.items()}
+        self._mask.add(each for name, text in texts.items() if name.endswith(".py") for each in _passwords_in(text))
         for name in (name for name, text in texts.items() if self._mask.finds(text)):
             self._notes.append(f"A secret in `{name}` was replaced by `***`. Read it from the environment.")
         with importable(code_dir):
-            self._notes += self._differences()
-        own = {name: self._mask(text).encode() for name, text in texts.items()}
-        return own | dict(_local_modules(code_dir, self._packages | self._writer.packages))
+            self._notes += differences(self._writer, f"{self._module}.py", self._functions, self._namespace)
+        return {name: self._mask(text).encode(errors="surrogateescape") for name, text in texts.items()}
 
     def notes(self) -> Iterator[str]:
         for name, what in self._writer.left_out.items():
             yield f"`{name}` ({what}) cannot be written as code. Define it in the module, or have a task make it."
         for name in self._writer.secrets:
             yield f"`{name}` is a secret, so it is read from the environment variable of that name."
+        if self._is_private and (data := sorted({*self._variables, *self._writer.constants})):
+            yield f"The pipeline has `keep: false`, but these files hold the values of {listing(data, 'and')}."
         yield from self._notes
+
+    def _tool(self, tool: BoundTool, keys: dict[str, Any]) -> dict[str, Any]:
+        if tool.function:
+            return keys | {"python": self._reference(keys["python"], tool.function.call)}
+        self._notes.append(f"The tool `{keys['uses']}` was not copied. It must be a file in the workdir.")
+        return keys
 
     def _reference(self, reference: str, function: Any) -> str:
         if ":" in reference:
             self._packages.add(reference.partition(":")[0].partition(".")[0])
+            self._functions[reference] = function
             return reference
         names = (name for name, each in list(self._namespace.items()) if each is function and not name.startswith("_"))
         path = next(names, reference.strip("<>")) if reference.startswith("<") else reference
@@ -144,24 +163,17 @@ class _Exporter:
             self._functions[path] = function
         return f"{self._module}:{path}"
 
-    def _differences(self) -> Iterator[str]:
-        """Load the module, and compare the fingerprint of each function with that of the notebook's."""
-        if self._writer.left_out or self._writer.secrets:
-            return
-        names: dict[str, Any] = {"__name__": "__main__"}
-        try:
-            for statement in ast.parse(self._writer.text).body:  # As IPython does. It changes the bytecode.
-                exec(compile(ast.Module([statement], []), f"{self._module}.py", "exec", dont_inherit=True), names)
-            for name, function in self._functions.items():
-                theirs, ours = (ReachIndex().reach(name, each).variables for each in (names[name], function))
-                for label in [
-                    label
-                    for label, each in ours.items()
-                    if label not in theirs or theirs[label].version != each.version
-                ][:1]:
-                    yield f"`{name}` may give other results, since `{label}` differs. Run its cells again, in order."
-        except Exception as error:
-            yield f"Importing `{self._module}.py` raises {error_summary(error)}."
+
+def _passwords_in(source: str) -> Iterator[str]:
+    """Texts that are assigned or passed under a secret's name."""
+    with contextlib.suppress(SyntaxError, ValueError):
+        for node in ast.walk(ast.parse(source)):
+            match node:
+                case (
+                    ast.keyword(arg=str(name), value=ast.Constant(value=str(text)))
+                    | ast.Assign(targets=[ast.Name(id=name)], value=ast.Constant(value=str(text)))
+                ):
+                    yield from secrets_within(name, text)
 
 
 def _is_yaml(value: Any) -> bool:

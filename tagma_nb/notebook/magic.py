@@ -6,6 +6,7 @@ import re
 import shlex
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -238,24 +239,28 @@ def _read_cell(state: MagicState, arguments: Namespace, cell: str) -> _Request |
     cell_name = arguments.name or f"cell {(kernel and cell_id(kernel)) or pipeline.spec.tasks[0].id}"
     session.cells[pipeline.workdir, cell_name] = pipeline.spec
     if arguments.dry_run:
-        display(commands.dry_run(pipeline, arguments, variables, _resume_request(pipeline, arguments, cell_name)))
+        request = _resume_request(pipeline, arguments, cell_name, variables)
+        display(commands.dry_run(pipeline, arguments, variables, request))
         return None
     if arguments.define:
         _define(pipeline, arguments, variables)
         return None
 
     def launch(mode: LaunchMode) -> PendingLaunch:
-        return commands.launch(pipeline, arguments, variables, _resume_request(pipeline, arguments, cell_name))(mode)
+        request = _resume_request(pipeline, arguments, cell_name, variables)
+        return commands.launch(pipeline, arguments, variables, request)(mode)
 
     return _Request(state, launch, arguments, f"%%tagma {arguments.name}\n{cell}", cell_name)
 
 
-def _resume_request(pipeline: Pipeline, arguments: Namespace, cell: str) -> ResumeRequest | None:
+def _resume_request(
+    pipeline: Pipeline, arguments: Namespace, cell: str, variables: Mapping[str, Any]
+) -> ResumeRequest | None:
     """A `--resume` or `--rerun` left in a cell must not reuse a success from an earlier session."""
     if arguments.resume or arguments.rerun:
         last = latest_like(pipeline.spec, cell)
     else:  # An answer from the inbox is waiting for the notebook to be run again.
-        answered = answered_runs(pipeline.workdir)
+        answered = answered_runs(pipeline.workdir, variables)
         last = latest_like(pipeline.spec, cell, answered) if answered else None
     if last is None or (
         last.status == "success" and not (arguments.rerun and (pipeline.workdir, last.id) in session.runs)

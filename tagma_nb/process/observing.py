@@ -46,7 +46,7 @@ class Observer(Protocol):
 current: contextvars.ContextVar[Observer | None] = contextvars.ContextVar("tagma_observer", default=None)
 active: set[Observer] = set()
 """A thread that a function starts has no context, so what it reads counts for all the functions that are running."""
-_environment_watchers: list[Callable[[str, str], None]] = []
+_environment_watchers: list[Callable[[str, str | None], None]] = []
 _in_hook = threading.local()
 
 
@@ -58,8 +58,8 @@ def install() -> None:
 
 
 @contextlib.contextmanager
-def watching_environment(watcher: Callable[[str, str], None]) -> Iterator[None]:
-    """It is told of each variable that any code sets."""
+def watching_environment(watcher: Callable[[str, str | None], None]) -> Iterator[None]:
+    """It is told of each variable that any code sets, and with None of each that it deletes."""
     _environment_watchers.append(watcher)
     try:
         yield
@@ -86,6 +86,13 @@ class _ObservedEnviron(os._Environ):  # type: ignore[type-arg]
         if active and (observer := _observer_of_user_code(or_module="dotenv.main")):
             observer.on_variable_set(name)
         super().__setitem__(name, value)
+
+    def __delitem__(self, name: str) -> None:
+        super().__delitem__(name)
+        for watcher in list(_environment_watchers):
+            watcher(name, None)
+        if active and (observer := _observer_of_user_code()):
+            observer.on_variable_set(name)
 
 
 def _observer_of_user_code(or_module: str = "") -> Observer | None:

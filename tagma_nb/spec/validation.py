@@ -120,7 +120,7 @@ def _explain(model: type[BaseModel], path: Where, error: ErrorDetails, problems:
     if kind in ("model_type", "dict_type") and ":" in str(given):
         hint = " Is the space after a colon missing?"
     elif required:
-        hint = f" Write `{key}: {{{', '.join(f'{name}: ...' for name in required)}}}`."
+        hint = f" Write `{f'{key}: ' if key else ''}{{{', '.join(f'{name}: ...' for name in required)}}}`."
     return f"this must be {_EXPECTED[kind]}, not `{given!s:.80}`.{hint}"
 
 

@@ -127,7 +127,7 @@ def _fields(task: TaskState, definition: Task | None, limit: int) -> Iterator[tu
 
 
 def _call_cells(call: ToolCall) -> tuple[str, str, str]:
-    result = badge("running") if call.result is None else pre(clean_text(call.result))
+    result = badge("waiting") if call.result is None else pre(clean_text(call.result))
     failure = badge("failed") if call.is_error else ""
     return f"<code>{escape(call.tool)}</code>", pre(clean_text(call.arguments)), failure + result
 

@@ -87,4 +87,4 @@ def test_a_saved_cell_stays_small_at_any_size(run):
 
 def test_every_key_has_help():
     for key, field in (PipelineConfig.model_fields | TaskConfig.model_fields).items():
-        assert field.description in explain(key)
+        assert field.description in explain(field.alias or key)

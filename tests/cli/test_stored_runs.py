@@ -2,6 +2,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from tagma_nb import inbox
 from tests.support.waiting import until
 
@@ -14,6 +16,7 @@ tasks:
 """
 
 
+@pytest.mark.posix
 def test_a_suspended_run_is_answered_and_resumed(tagma, tmp_path):
     first = tagma("run", "p.yaml", "--json", pipeline=GATED)
     run = json.loads(first.stdout)["id"]
@@ -62,6 +65,7 @@ def test_a_live_run_is_answered_from_other_processes_and_the_first_answer_wins(l
     assert (decision.reason, run.success) == (commands[codes.index(0)][3], codes.index(0) % 2 == 0)
 
 
+@pytest.mark.posix
 def test_the_cache_is_turned_off_a_resume_is_forecast_and_the_store_is_cleaned(tagma, tmp_path):
     text = "tasks: [{id: a, command: seq 9000, cache: true}, {id: b, command: cat n, depends_on: a}, {id: c, command: exit 1, depends_on: b}]"
     (tmp_path / "n").write_text("1")

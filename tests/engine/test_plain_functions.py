@@ -237,3 +237,24 @@ def test_an_unrecorded_run_leaves_nothing(run, tmp_path):
     assert (list(tmp_path.iterdir()), runs(tmp_path)) == ([], [])
     with pytest.raises(Exception, match="was not recorded"):
         done.resume()
+
+
+def test_an_input_never_passes_for_a_tasks_value(run, refusal):
+    names = {"load": lambda: [1, 2, 3], "total": lambda load: sum(load)}
+    assert "use `overrides`" in str(refusal("tasks: [load, total]", variables=names, inputs={"load": [5]}))
+    assert run("inputs: {load: {default: [5]}}\ntasks: [load, total]", variables=names)["total"].value == 5
+
+
+def test_an_overridden_command_has_an_output_and_an_exit_code(run):
+    reader = "{id: b, command: 'echo {{inputs.x}}', inputs: {x: {from: a.stdout}}, when: tasks.a.exit_code == 0}"
+    assert run(f"tasks: [{{id: a, command: exit 1}}, {reader}]", overrides={"a": "given"})["b"].value == "given"
+
+
+@pytest.mark.parametrize(
+    ("keys", "hidden"),
+    [("keep: false, matrix: {api_key: rows}", b"jane-doe"), ("matrix: {api_key: [sk-Zq81hhAAbb77ccDDee]}", b"sk-Zq81")],
+)
+def test_a_failed_item_is_not_written_out_if_it_is_private(run, tmp_path, keys, hidden):
+    names = {"rows": lambda: ["jane-doe"], "check": lambda api_key: 1 / 0}
+    assert not run(f"tasks: [{{python: rows, keep: false}}, {{python: check, {keys}}}]", variables=names).success
+    assert not [file for file in tmp_path.rglob("*") if file.is_file() and hidden in file.read_bytes()]

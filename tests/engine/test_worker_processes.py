@@ -191,3 +191,24 @@ def test_the_gil_is_blamed_only_if_overlapping_items_kept_one_core_busy(monkeypa
 
     monkeypatch.setattr(items, "core_count", lambda: 4)
     assert items.is_held_by_gil(list(map(item, starts))) is is_held
+
+
+def test_a_method_that_changes_a_shared_global_fails_and_caches_nothing(run):
+    source = "from sklearn.preprocessing import StandardScaler\nscaler = StandardScaler().fit([[0.], [2.]])\n"
+    names = notebook(source + "def refit(): scaler.fit([[10.], [12.]])\ndef use(refit): return float(scaler.mean_[0])")
+    assert (
+        "changes the global `scaler`"
+        in run("cache: true\nexecutor: process\ntasks: [refit, use]", variables=names).reason
+    )
+    assert run("cache: true\ntasks: [refit, use]", variables=names)["use"].value == 11
+
+
+@pytest.mark.parametrize("generator", ["numpy.random.default_rng(0)", "random.Random(0)"])
+def test_items_never_draw_from_copies_of_one_generator(in_worker, generator):
+    task = in_worker(f"import numpy, random\nrng = {generator}\ndef f(item): return rng.random()", "for_each: [1, 2]")
+    assert "would draw the same numbers" in task.reason
+
+
+def test_a_deleted_variable_is_gone_for_later_tasks(in_worker, monkeypatch):
+    monkeypatch.setenv("MODE", "fast")
+    assert in_worker("import os\ndef f(): del os.environ['MODE']").status == "success" and "MODE" not in os.environ

@@ -37,6 +37,7 @@ def test_a_rejection_stops_run_all_with_one_line(any_kernel):
     assert any_kernel.run("print(r['ship'].status)") == "blocked\n"
 
 
+@pytest.mark.posix
 def test_interrupt_ends_the_whole_tree_and_the_next_cell_works(any_kernel):
     (any_kernel.folder / "pids").unlink(missing_ok=True)
     cell = any_kernel.send(f"%%tagma r --no-raise\ntasks:\n- id: a\n  command: |\n    {FAMILY}")
@@ -69,6 +70,7 @@ def test_it_works_inside_other_magics(any_kernel, outer):
     assert any_kernel.run("print(r.status)") == "success\n"
 
 
+@pytest.mark.posix
 def test_with_nobody_to_click_a_gate_suspends_after_the_other_branches(any_kernel):
     reply = any_kernel.error(f"%%tagma r\n{GATED}\n- {{id: other, command: sleep 0.2}}", attended=False)
     assert "--approve ship" in reply["evalue"]
@@ -76,6 +78,7 @@ def test_with_nobody_to_click_a_gate_suspends_after_the_other_branches(any_kerne
     any_kernel.run(f"%%tagma r --approve ship\n{GATED}", attended=False)
 
 
+@pytest.mark.posix
 def test_a_background_run_goes_on_under_a_busy_cell(any_kernel):
     any_kernel.run(
         "%%tagma r --background\ntasks:\n- {id: a, command: sleep 0.1}\n- {id: b, command: echo b, depends_on: a}"
@@ -93,6 +96,7 @@ def test_timeouts_and_functions_work(any_kernel):
 
 
 @pytest.mark.parametrize("end", ["restart", "kill"])
+@pytest.mark.posix
 def test_no_process_outlives_the_kernel(tmp_path_factory, end):
     with running_kernel(tmp_path_factory.mktemp("k")) as kernel:
         pid = int(kernel.run("import os; print(os.getpid())"))
@@ -127,6 +131,7 @@ def test_variables_are_hashed_off_the_loop_and_an_interrupt_then_starts_no_task(
 
 
 @pytest.mark.parametrize("ends_by", ["interrupt", "timeout"])
+@pytest.mark.posix
 def test_an_async_function_that_blocks_the_kernel_can_be_stopped(any_kernel, ends_by):
     (began := any_kernel.folder / "began").unlink(missing_ok=True)
     any_kernel.run("import time\nasync def block(): open('began', 'w'); time.sleep(600)")
@@ -140,6 +145,7 @@ def test_an_async_function_that_blocks_the_kernel_can_be_stopped(any_kernel, end
     assert any_kernel.run("print(r['t'].status)") == {"interrupt": "cancelled\n", "timeout": "timeout\n"}[ends_by]
 
 
+@pytest.mark.posix
 def test_installing_has_moved_none_of_a_hosts_packages(any_kernel, request):
     pins = Path(__file__).parents[1] / "hosts" / f"{request.node.callspec.params['any_kernel']}.txt"
     wanted = dict(re.findall(r"(\S+)==(\S+)", pins.read_text())) if pins.exists() else {}

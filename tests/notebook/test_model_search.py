@@ -171,3 +171,31 @@ def test_the_advice_of_a_notebook_that_papermill_suspends_works(tmp_path):
     assert papermill().returncode == 0 and (tmp_path / "shipped").read_text() == f"{drafted}\n"
     refused = tagma(tmp_path, "run", "book.ipynb")
     assert refused.returncode == 2 and "%tagma export NAME FOLDER" in refused.stderr
+
+
+def test_an_export_holds_no_secret_and_names_what_would_differ(tmp_path):
+    (tmp_path / "conf.py").write_text("API_KEY = 'sk-Zq81hhAAbb77ccDDee'\nRATE = 1")
+    source = """
+import os, random, conf, pydantic
+conf.RATE, os.environ["MODE"], seen, SHOP_TOKEN = 5, "fast", [], "made-up-0123456789"
+random.seed(0)
+class Settings: rate = 1
+Settings.rate = 9
+class Answer(pydantic.BaseModel): n: int
+def stock(): return 3
+def work():
+    seen.append(dict(password="hunter2hunter2"))
+    return conf.RATE, os.environ["MODE"], Settings.rate, len(SHOP_TOKEN), random.random()
+"""
+    with running_kernel(tmp_path) as kernel:
+        kernel.run(source)
+        kernel.run(
+            "%%tagma job --define\nkeep: false\ndriver: scripted\ntasks: [work, {id: a, prompt: Hi, tools: stock, schema: Answer}]"
+        )
+        said = kernel.run("%tagma export job out")
+    assert all(
+        words in said for words in ("`conf.RATE`", "MODE", "`seen`", "random.seed(0)", "other results", "keep: false")
+    )
+    written = "".join(file.read_text() for file in (tmp_path / "out").iterdir())
+    assert not any(secret in written for secret in ("sk-Zq81", "hunter2", "made-up"))
+    assert all(words in written for words in ("job_tasks:stock", "job_tasks:Answer", "def stock", "class Answer"))

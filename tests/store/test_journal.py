@@ -62,7 +62,7 @@ def test_what_each_format_stored_opens_whole(sample, tmp_path):
     assert load_pipeline("tasks: [{id: first, command: echo one, cache: true}]", tmp_path).run()["first"].reused
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_run_that_each_format_left_suspended_is_approved_and_repeats_no_command(tmp_path, version):
     """Format 1 did not store the fraction, so that is made again."""
     shutil.copytree(Path(__file__).parent / f"samples/suspended-{version}", tmp_path / ".tagma")

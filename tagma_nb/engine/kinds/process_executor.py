@@ -17,7 +17,9 @@ from ...process.tracebacks import user_traceback
 from ...spec.problems import TagmaError
 from ...store.definitions import is_user_module
 from ...store.pickling import dumps, loads
+from ..reuse.reach import Reach
 from ..reuse.reads import TaskReads
+from ..reuse.variable import Variable
 from ..workers.main import serve
 from ..workers.messages import Displayed, Failed, Invoke, Load, Observed, Printed, Returned, Unload, VariableSet
 from ..workers.transport import dump_outgoing, load_returned
@@ -42,13 +44,18 @@ class ProcessExecutor:
         self._lock = threading.Lock()
 
     async def execute(self, options: object, work: Call, context: TaskContext) -> Any:
-        _check_globals(context)
+        reach = next(iter(context.host.reads.reaches), None)
+        if reach:
+            _check_changes(context, reach, reach.written)
         await context.shared(_until_run_ends)
         code, message, definitions = await in_thread(self._pack, work, context)
         async with _worker(context) as worker:
             if worker.loaded is not code.key:
                 await in_thread(_load, worker, code)
             reply = await context.on_the_clock(in_thread(_invoke, worker, message, context))
+        if reach and isinstance(reply[0], Returned):
+            changed = (reach.variables[label] for label in reply[0].changed)
+            _check_changes(context, reach, [each for each in changed if each not in reach.written])
         return await in_thread(_unpack, *reply, [*code.definitions, *definitions], context, linger=True)
 
     def _pack(self, work: Call, context: TaskContext) -> tuple[_Code, Invoke, list[Any]]:
@@ -89,17 +96,22 @@ async def _worker(context: TaskContext) -> AsyncIterator[Worker]:
             _pool.release(wanted.result())
 
 
-def _check_globals(context: TaskContext) -> None:
+def _check_changes(context: TaskContext, reach: Reach, changed: list[Variable]) -> None:
     """What a function does to a global stays in its worker."""
-    for reach in context.host.reads.reaches[:1]:
-        for variable in reach.written:
-            if variable.readers - {reach.root}:
-                raise TaskError(
-                    f"it changes the global `{variable.name}`, which another task reads, and a worker has only a "
-                    "copy of that. Return the value instead, or write `executor: local`"
-                )
-        for variable in reach.written[:1]:
-            context.result.add_note(f"its changes to `{variable.name}` stay in the worker")
+    for variable in changed:
+        if variable.readers - {reach.root}:
+            raise TaskError(
+                f"it changes the global `{variable.name}`, which another task reads, and a worker has only a "
+                "copy of that. Return the value instead, or write `executor: local`"
+            )
+        source = getattr(variable.value, "__self__", variable.value)
+        if context.host.item is not None and "random" in type(source).__module__.split("."):
+            raise TaskError(
+                f"every worker has a copy of `{variable.name}`, so items would draw the same numbers. "
+                "Make a generator from the item, as in `default_rng(item)`, or write `executor: local`"
+            )
+    for variable in changed[:1]:
+        context.result.add_note(f"its changes to `{variable.name}` stay in the worker")
 
 
 @contextlib.contextmanager
@@ -128,6 +140,12 @@ def _pack_code(work: Call, context: TaskContext, versions: list[str]) -> _Code:
         os.getcwd(),
         dict(os.environ),
         uses_display="IPython" in sys.modules and any("display" in each.names for each in reads.reaches),
+        watched=[
+            label
+            for reach in reads.reaches[:1]
+            for label, each in reach.variables.items()
+            if each.is_tracked or each.may_drift
+        ],
     )
     return _Code(object(), message, definitions, versions)
 
@@ -162,7 +180,9 @@ def _invoke(worker: Worker, message: Invoke, context: TaskContext) -> tuple[Retu
                 with contextlib.suppress(OSError, TypeError, ValueError):  # The function is about to meet the same.
                     getattr(context.host.observer, method)(*arguments, **options)
                 worker.send(None)
-            case VariableSet(name, value):
+            case VariableSet(name, None):
+                os.environ.pop(name, None)
+            case VariableSet(name, str(value)):
                 os.environ[name] = value
             case _:
                 return reply, [worker.receive() for _ in range(reply.buffers if type(reply) is Returned else 0)]

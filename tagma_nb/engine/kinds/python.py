@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from ...plugins import Call
 from ...process import in_thread
+from ..plan.overrides import stands_for_command
 from ..reuse.arguments import Arguments, altered_in_place
 from ..values.previews import describe_item, preview_of_saved
 from ..values.remote import remote_value
-from ..values.rendering import describe, shorten
+from ..values.rendering import as_text, describe, shorten
 from ..values.scope import Scope
 from ..workers.stored import StoredArgument, detached
 from .context import TaskContext
@@ -41,6 +42,7 @@ class FunctionCaller:
         arguments, executor = context.host.arguments(), self._process if context.task.executor else self._local
         if arguments is None:
             context.result.held = await executor.execute(None, _call_of(context, context.scope.__getitem__), context)
+            _stand_in_for_command(context)
             return
         take = (
             functools.partial(_stored_or_copy, arguments, context) if context.task.executor else arguments.__getitem__
@@ -54,6 +56,14 @@ class FunctionCaller:
             raise
         if (copies := arguments.to_check(context.result.held)) or arguments.is_first_item:
             await in_thread(arguments.check, copies, linger=context.host.is_alone)
+        _stand_in_for_command(context)
+
+
+def _stand_in_for_command(context: TaskContext) -> None:
+    """Later tasks may read the output and the exit code of a command that is overridden."""
+    if stands_for_command(context.task):
+        context.write(as_text(context.result.held))
+        context.result.exit_code = 0
 
 
 def _remote_or_here(scope: Scope, name: str) -> Any:

@@ -57,7 +57,7 @@ class Binder:
             key = python_name(name)
             if key in self._lookup.given or binding.has("value"):
                 continue
-            if key in self._namespace:
+            if key in self._namespace and not any(task.config.python == key for task in self._spec.tasks):
                 self._lookup.variables[key] = self._namespace[key]
             elif binding.required and not binding.has("default"):
                 self.problems.add(

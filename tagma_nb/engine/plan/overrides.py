@@ -28,7 +28,7 @@ def with_overrides(
         if task.index not in values:
             is_cut_off = task.index not in wanted or any(head not in wanted for head, _ in task.back_edges)
             return {key: part for key, part in keys.items() if not (key == "loop" and is_cut_off)}
-        value, reference = values[task.index], f"<override_{python_name(task.id).replace('.', '_')}>"
+        value, reference = values[task.index], f"<override_{task.kind}_{python_name(task.id).replace('.', '_')}>"
         own = {key: keys[key] for key in _KEPT_KEYS if key in keys} | {"python": reference, "executor": "local"}
         own |= {"depends_on": [spec.tasks[each].id for each in task.dependencies if each in wanted], "cache": False}
         own |= {"activation": task.config.activation}
@@ -36,7 +36,7 @@ def with_overrides(
             problems.add(task.where, f"overrides: `{task.config.id}` has items, so its value must be a list.")
         elif task.config.has_items:
             own["for_each"] = list(range(len(value)))
-        functions[reference] = _returning(value, is_item=task.config.has_items)
+        functions[reference] = _returning(value, task)
         return own
 
     changed = replace(with_tasks_changed(spec, replaced, CATALOG), functions=functions)
@@ -46,11 +46,15 @@ def with_overrides(
     return changed, wanted
 
 
-def _returning(value: Any, *, is_item: bool) -> Callable[..., Any]:
+def stands_for_command(task: Task) -> bool:
+    return (task.config.python or "").startswith("<override_command_")
+
+
+def _returning(value: Any, task: Task) -> Callable[..., Any]:
     def override() -> Any:
         return value
 
     def item_override(item: int) -> Any:
         return value[item]
 
-    return item_override if is_item else override
+    return item_override if task.config.has_items else override

@@ -14,7 +14,7 @@ from ...spec.graph import reach
 from ...spec.inference import explain_ambiguity, infer_edges
 from ...spec.limits import MAX_USES_DEPTH
 from ...spec.load import load_spec, with_edges, with_tasks_changed
-from ...spec.names import Need, Unresolved
+from ...spec.names import Need, Unresolved, python_name
 from ...spec.paths import validate_path
 from ...spec.problems import PipelineError, Problems, did_you_mean, listing, nearest
 from ...spec.resolved import Spec, Task
@@ -66,6 +66,11 @@ class Planner:
                     if isinstance(error, _TooDeep) and self._within:
                         raise
                     problems.add((*task.where, "tools" if task.config.tools else "uses"), str(error))
+        declared = set(map(python_name, spec.config.inputs or ()))
+        for name in () if self._within else given:
+            is_own = name in extras or name in plan.unread_inputs or python_name(name) in declared
+            if not is_own and spec.references.find(name):
+                problems.add((), f"the run was given `{name}`, but {_why_unread(name, plan)}")
         if plan.unread_inputs and not self._within:
             self._check_inputs(plan, given, extras, problems)
         problems.raise_any()

@@ -65,7 +65,8 @@ def prepare_run(spec: Spec, inputs: Mapping[str, Any], options: RunOptions, mode
         raise TypeError(f"a run has no option `{unknown}`.{did_you_mean(unknown, RunOptions.__annotations__)}")
     problems, namespace, environment = Problems(spec.source), namespace_of(options), child_environment()
     only = list(_find_tasks(spec, options.get("only"), "only", problems).values())
-    given = options.get("overrides") or {}
+    if not isinstance(given := options.get("overrides") or {}, Mapping):
+        raise PipelineError.of("`overrides` must be a mapping from a task's id to its value.")
     overrides = {task.index: given[ref] for ref, task in _find_tasks(spec, given, "overrides", problems).items()}
     if not options.get("record", True):
         mode = mode._replace(is_recorded=False)

@@ -61,6 +61,13 @@ def _in_python(plan: Plan, namespace: Mapping[str, Any]) -> Iterator[str]:
     for names in {id(each): each for each in modules if each is not namespace}.values():
         yield from _among_globals(names)
     yield from secrets_of_inputs(plan.variables)
+    for matrix in filter(None, (task.config.matrix for task in plan.spec.tasks)):
+        for key, listed in matrix.items():
+            yield from (
+                (text for each in listed for text in secrets_within(key, each))
+                if isinstance(listed, list | tuple)
+                else ()
+            )
     for inputs in filter(None, (task.config.inputs for task in plan.spec.tasks)):
         yield from secrets_of_inputs({name: each.value for name, each in inputs.items()})
         yield from (text for each in inputs.values() if each.secret for text in texts_of([each.value, each.default]))

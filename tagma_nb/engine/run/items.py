@@ -78,13 +78,16 @@ class ItemLister:
         return await asyncio.shield(listed[1])
 
 
-def gather_items(task: Task, state: TaskState, values: list[Any], result: Result, loader: Loader) -> None:
+def gather_items(
+    task: Task, state: TaskState, values: list[Any], result: Result, loader: Loader, *, is_kept: bool
+) -> None:
     """Fill in the task's result, once all its items have ended."""
     items, max_failed = state.items, task.config.max_failed
     if failed := [item for item in items if item.status in FAILURES]:
         first, index = failed[0], StepId(failed[0].id).item or 0
         count = f"{len(failed)} of {len(values)} items did not succeed"
-        cause = f"item {index} ({state.mask(describe_item(values[index]))[:80]}) {VERBS[first.status]}: {first.reason}"
+        shown = f" ({state.mask(describe_item(values[index]))[:80]})" if is_kept else ""
+        cause = f"item {index}{shown} {VERBS[first.status]}: {first.reason}"
         if len(failed) > allowed_failures(max_failed, len(values)):
             is_rejected = all(item.status is Status.BLOCKED for item in failed)
             limit = "" if max_failed is None else f", and `max_failed` is {max_failed}"

@@ -108,7 +108,8 @@ def gather(attempt: Attempt, *, must_repeat: bool) -> None:
     ):
         attempt.result.end(pipeline.status_of_cancelled, pipeline.why_cancelled)
     else:
-        gather_items(attempt.task, state, values, attempt.result, pipeline.services.baseline.saver.loader)
+        loader, is_kept = pipeline.services.baseline.saver.loader, attempt.keeps and not attempt.reads_unkept
+        gather_items(attempt.task, state, values, attempt.result, loader, is_kept=is_kept)
         _note_reused_parts(attempt, "items")
         if is_held_by_gil(state.items):
             attempt.result.add_note("the GIL held its items to one core; `executor: process` would use all the cores")

@@ -150,7 +150,11 @@ class Runner:
             observing.install()
             function_call.install()
             stack.enter_context(capture.capturing())
-            stack.enter_context(observing.watching_environment(self.services.new_secrets.in_variable))
+            stack.enter_context(
+                observing.watching_environment(
+                    lambda name, text: self.services.new_secrets.in_variable(name, text or "")
+                )
+            )
             for workdir in reversed(workdirs):
                 stack.enter_context(importable(workdir))
         return stack

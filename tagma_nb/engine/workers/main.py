@@ -11,7 +11,7 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ...process import capture, figures, observing
@@ -92,6 +92,7 @@ class _Server:
         self._own_variables = {**ONE_THREAD, TAG_VARIABLE: os.environ[TAG_VARIABLE]}
         self._own_variables["MPLBACKEND"] = "module://tagma_nb.process.headless_backend"
         self._definitions: list[Any] = []
+        self._watched: dict[str, Any] = {}
 
     def handle(self, message: object) -> None:
         if isinstance(message, Load):
@@ -99,7 +100,7 @@ class _Server:
         elif isinstance(message, Invoke):
             self._invoke(message)
         else:
-            self._function, self._definitions = None, []
+            self._function, self._definitions, self._watched = None, [], {}
 
     def _load(self, load: Load) -> Failed | None:
         earlier, self._setting = self._setting, load._replace(function=b"")
@@ -116,6 +117,7 @@ class _Server:
             (self._function, module_globals), self._definitions = pickle.loads(load.function)
             for (module, name), value in module_globals.items():
                 setattr(importlib.import_module(module), name, value)
+            self._watched, self._is_first_call = _variables_of(self._function, load.watched), True
         except BaseException as error:
             return Failed(f"a worker cannot load its function: {error_summary(error)}. Write `executor: local`")
         return None
@@ -129,7 +131,8 @@ class _Server:
         try:
             (positional, keywords), received = pickle.loads(message.arguments)
             definitions += received
-            reply = _packed(self._call(positional, keywords, channel), definitions)
+            value = self._call(positional, keywords, channel)
+            reply = _packed(value, definitions, self._changed_globals())
         except _Refusal as refusal:
             reply = [Failed(str(refusal))]
         except BaseException as error:
@@ -141,6 +144,12 @@ class _Server:
         self._connection.send(first)
         for buffer in buffers:
             self._connection.send(bytearray(buffer))
+
+    def _changed_globals(self) -> list[str]:
+        for variable in self._watched.values():
+            variable.refresh_if_due(is_forced=self._is_first_call)
+        self._is_first_call = False
+        return [label for label, each in self._watched.items() if each.version != each.first_version]
 
     def _call(self, positional: list[Any], keywords: dict[str, Any], channel: _Channel) -> Any:
         loaded: list[tuple[StoredArgument, Any]] = []
@@ -177,7 +186,16 @@ def _run(call: Callable[[], Any]) -> Any:
     return asyncio.run(value) if inspect.iscoroutine(value) else value
 
 
-def _packed(value: Any, definitions: list[Any]) -> list[Any]:
+def _variables_of(function: Any, labels: Sequence[str]) -> dict[str, Any]:
+    if not labels:
+        return {}
+    from ..reuse.reach import ReachIndex
+
+    variables = ReachIndex().reach("", function).variables
+    return {label: variables[label] for label in labels if label in variables}
+
+
+def _packed(value: Any, definitions: list[Any], changed: list[str]) -> list[Any]:
     try:
         pickled = dumps(value)
         own = dump_returning(pickled.definitions, definitions) if pickled.definitions else b""
@@ -185,7 +203,7 @@ def _packed(value: Any, definitions: list[Any]) -> list[Any]:
         raise _Refusal(
             f"its value cannot be pickled, so it cannot leave the worker: {error}. Write `executor: local`"
         ) from None
-    return [Returned(pickled.stream, len(pickled.buffers), own), *pickled.buffers]
+    return [Returned(pickled.stream, len(pickled.buffers), own, changed), *pickled.buffers]
 
 
 def _failure(error: BaseException, definitions: list[Any]) -> Failed:

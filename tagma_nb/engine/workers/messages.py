@@ -1,6 +1,6 @@
 """What a run and a worker send each other."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +17,8 @@ class Load(NamedTuple):
     cwd: str
     environment: Mapping[str, str]
     uses_display: bool
+    watched: Sequence[str]
+    """The labels of the globals that a call could change."""
 
 
 class Invoke(NamedTuple):
@@ -46,7 +48,8 @@ class Observed(NamedTuple):
 
 class VariableSet(NamedTuple):
     name: str
-    value: str
+    value: str | None
+    """None if it was deleted."""
 
 
 class Returned(NamedTuple):
@@ -55,6 +58,8 @@ class Returned(NamedTuple):
     stream: bytes
     buffers: int
     definitions: bytes
+    changed: Sequence[str] = ()
+    """The labels of the globals that the call has changed."""
 
 
 class Failed(NamedTuple):
