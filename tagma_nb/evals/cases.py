@@ -19,7 +19,7 @@ MAX_CASES = 100_000
 _FIELDS = ("id", "input", "expected", "tags")
 _EXTRA_FIELDS = ("conversation", "mocks")
 """Unless the pipeline declares an input of that name."""
-_DECIMAL_COMMA = re.compile(r"[+-]?(\d+|\d{1,3}(\.\d{3})+)(,\d+)?([eE][+-]?\d+)?")
+_DECIMAL_COMMA = re.compile(r"[+-]?(\d+|\d{1,3}([.\s]\d{3})+)(,\d+)?([eE][+-]?\d+)?")
 _Row = tuple[str, Mapping[str, Any]]
 """The row's location, for messages, and its data."""
 
@@ -211,7 +211,7 @@ def _read_decimal_commas(rows: list[dict[str, str]], column: str) -> None:
     cells = [row[column] for row in rows if row[column]]
     if any("," in cell for cell in cells) and all(map(_DECIMAL_COMMA.fullmatch, cells)):
         for row in rows:
-            row[column] = row[column].replace(".", "").replace(",", ".")
+            row[column] = re.sub(r"[.\s]", "", row[column]).replace(",", ".")
 
 
 def _cell(column: str, text: str) -> Any:

@@ -45,7 +45,7 @@ def test_a_fault_in_the_cases_is_found_before_any_trial(load, tmp_path, text, wo
 
 
 def test_decimal_commas_in_a_file_with_semicolons(load, tmp_path):
-    (tmp_path / "c.csv").write_text("id;price;expected\n1,1;3,5;7\n1,2;1.200,25;2.400,5\n1,3;1.000;2000\n")
+    (tmp_path / "c.csv").write_text("id;price;expected\n1,1;3,5;7\n1,2;1.200,25;2.400,5\n1,3;1.000;2 000\n")
     pipeline = load("inputs: {price: {type: number}}\ntasks: [{id: a, python: double}]")
     report = evaluate(pipeline, tmp_path / "c.csv", equals(), 1, namespace={"double": lambda price: 2 * price})
     assert report.shares == {"1,1": 1, "1,2": 1, "1,3": 1}
