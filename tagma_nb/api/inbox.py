@@ -54,8 +54,8 @@ class Inbox(list[ApprovalRequest]):
                 asked = [f"`{_step_of(each)}`" for each in self if each.id == decisions[0].approval_id]
                 raise TagmaError(f"{asked[0] if asked else 'that gate'} has been decided already, or no longer waits.")
             [run] = journal.runs(run_id)
-        what_next = "The run goes on." if run.status == "running" else f"Now {self._way_on(run)} carries on."
         request, decision = decided[0]
+        what_next = self._what_next(run, request)
         if len(decided) > 1:
             return f"{len(decided):,} rows of `{StepId(request.row_of).short}` are answered. {what_next}"
         verbs = {"aborted": "stopped", "rejected": "sent back" if request.sends_back else "rejected"}
@@ -83,6 +83,9 @@ class Inbox(list[ApprovalRequest]):
             f"`{ref}` has no open gate in {run_id}: it has been decided, or has not been reached. "
             + (f"Open there: {others}." if own else "That run has none open.")
         )
+
+    def _what_next(self, run: RunRow, answered: ApprovalRequest) -> str:
+        return "The run goes on." if run.status == "running" else f"Now {self._way_on(run)} carries on."
 
     def _way_on(self, run: RunRow) -> str:
         header = history_of(self.workdir, run.id).header

@@ -46,6 +46,12 @@ def _variable(text: str) -> str:
     return text
 
 
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError(f"`{text}` is not a port. Give a number up to 65535")
+    return int(text)
+
+
 _REPEATABLE: dict[str, Any] = {"action": "append", "default": []}
 _OPTIONS: dict[str, dict[str, Any]] = {
     "--workdir": {"metavar": "DIR", "default": ".", "help": "the folder that tasks run in and paths are taken from"},
@@ -74,6 +80,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--comment": {"metavar": "TEXT", "help": "recorded with the decision"},
     "--rest": {"action": "store_true", "help": "accept the defaults of all the open rows of a review"},
     "--stop": {"action": "store_true", "help": "end the task, where a rejection would send the run back"},
+    "--port": {"type": _port, "metavar": "N", "help": "the port to listen on; by default 8246, or else a free one"},
+    "--serve": {"action": "store_true", "help": "also start the workdir's pipelines as their `start_on` says"},
     "--format": {"choices": ["dot", "mermaid", "svg"], "help": "the form of the graph; in a terminal, dot by default"},
 }
 _RUN_OPTIONS = ("--workdir", "--input", "--approve", "--answer", "--only", "--no-cache", "--label")
@@ -172,6 +180,8 @@ def command_parser(*, in_notebook: bool) -> argparse.ArgumentParser:
         "eval", "run a pipeline over a data set, and grade it, as an eval file says", "FILE", "--workdir", *json_option
     )
     command("serve", "start a pipeline's runs as its `start_on` says", "FILE", "--workdir")
+    port_option = () if in_notebook else ("--port",)
+    command("ui", "open the console: gates, runs, pipelines and more", "", "--workdir", "--serve", *port_option)
     command(
         "clean",
         "show what takes the room under .tagma, and free the stored values",

@@ -7,6 +7,7 @@ import json
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
@@ -54,6 +55,8 @@ def _execute(arguments: "Namespace") -> int:
     gc.enable()
     if arguments.command == "serve":
         return _serve(arguments)
+    if arguments.command == "ui":
+        return _console(arguments)
     if arguments.command not in RUN_COMMANDS or getattr(arguments, "dry_run", False):
         as_json = getattr(arguments, "json", False)
         with _exclusive_stdout() if as_json else contextlib.nullcontext(sys.stdout) as results:
@@ -83,6 +86,30 @@ def _serve(arguments: "Namespace") -> int:
     with contextlib.chdir(serving.pipeline.workdir), serving, contextlib.suppress(KeyboardInterrupt):
         while not serving.has_stopped.wait(1):
             pass  # On Windows, a wait without a timeout cannot be interrupted.
+    return 0
+
+
+def _console(arguments: "Namespace") -> int:
+    from ..plugins.extras import missing_extra
+
+    if problem := missing_extra("serve", "aiohttp"):
+        raise TagmaError(problem)
+    from ..console.server import ConsoleServer
+    from ..console.workspace import Workspace
+
+    workspace = Workspace(arguments.workdir, {})
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with (
+        contextlib.chdir(workspace.workdir),
+        contextlib.closing(workspace),
+        ConsoleServer(workspace, arguments.port) as server,
+        contextlib.suppress(KeyboardInterrupt),
+    ):
+        print(f"The console of {workspace.workdir} is at\n  {server.link}\nCtrl+C stops it.", flush=True)
+        if arguments.serve:
+            workspace.serve(lambda line: print(line, flush=True))
+        while True:
+            time.sleep(1)
     return 0
 
 

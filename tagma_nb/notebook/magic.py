@@ -35,6 +35,7 @@ from ..views.plain import one_line
 from ..views.static import pipeline_bundle, wait_for_layout
 
 if TYPE_CHECKING:
+    from ..console.widget import ConsoleWidget
     from ..serve import Server
 
 _INTERRUPTED = "the run was interrupted"
@@ -50,6 +51,8 @@ class MagicState:
         """Live background runs, each with the keys that identify its cell."""
         self.servers: dict[tuple[str, str], Server] = {}
         """By workdir and file."""
+        self.consoles: dict[str, ConsoleWidget] = {}
+        """By workdir."""
         self.replaced_runs: dict[str, Run] = {}
         """By variable: a cell's previous run, kept until the next starts, because a rerun may need its values."""
 
@@ -207,6 +210,9 @@ def _read_command(state: MagicState, arguments: Namespace, line: str) -> _Reques
     if arguments.command == "serve":
         _serve(state, arguments, variables)
         return None
+    if arguments.command == "ui":
+        _console(state, arguments, variables)
+        return None
     shown = commands.to_show(arguments, variables)
     if shown is None:
         return _Request(
@@ -279,6 +285,22 @@ def _serve(state: MagicState, arguments: Namespace, variables: dict[str, Any]) -
     variables["_server"] = state.servers[key] = server = commands.server(arguments, variables).start()
     text = f"{server!r}\n`_server.stop()` stops it."
     display(ServerWidget(server).bundle({"text/plain": text}), raw=True)
+
+
+def _console(state: MagicState, arguments: Namespace, variables: dict[str, Any]) -> None:
+    """Running the cell again replaces its console and its servers. The runs that were started in it go on."""
+    from ..console.widget import ConsoleWidget
+    from ..console.workspace import Workspace
+
+    workspace = Workspace(arguments.workdir, variables)
+    if earlier := state.consoles.pop(str(workspace.workdir), None):
+        earlier.workspace.stop_serving()
+        earlier.close()
+    if arguments.serve:
+        workspace.serve()
+    state.consoles[str(workspace.workdir)] = widget = ConsoleWidget(workspace)
+    text = "The console needs a running notebook that shows widgets. In a terminal, `tagma ui` serves it."
+    display(widget.bundle({"text/plain": text}), raw=True)
 
 
 def _define(pipeline: Pipeline, arguments: Namespace, variables: dict[str, Any]) -> None:

@@ -157,6 +157,14 @@ class Memory(MutableMapping[str, str]):
         self._seen[key] = text
 
 
+def stored_memories(workdir: Path) -> list[str]:
+    """The ids of the memories that have been written to."""
+    if not (workdir / ".tagma" / "memories.sqlite").exists():
+        return []
+    with _Pages(workdir) as pages:
+        return [memory for (memory,) in pages.execute("SELECT DISTINCT memory FROM pages ORDER BY memory")]
+
+
 def scrub_memories(workdir: Path, memories: Iterable[str], mask: Masker) -> None:
     """An agent writes from a process of its own, which does not know the run's secrets."""
     with _Pages(workdir) as pages, pages.transaction():

@@ -51,7 +51,7 @@ class Cards:
             made = earlier.get(request.id) or (_row(request) if request.row_of else _card(request, state_of(request)))
             self._made[request.id] = made
             if error := self.errors.get(request.id):
-                made = made | _errors_of(error)
+                made = made | errors_of(error)
             if not request.row_of:
                 cards.append(made | self._origin_of(request))
                 continue
@@ -128,7 +128,7 @@ def _row(request: ApprovalRequest) -> dict[str, Any]:
     }
 
 
-def _errors_of(error: AnswerError) -> dict[str, Any]:
+def errors_of(error: AnswerError) -> dict[str, Any]:
     if isinstance(error, FormError):
         return {"field_errors": {name: _beside_field(name, why) for name, why in error.by_field.items()}}
     return {"error": message_html(str(error))}

@@ -13,6 +13,7 @@ from ...plugins import TaskError, TriggerBlockedError, TriggerTimeoutError
 from ...spec.durations import format_duration
 from ...spec.names import Origin
 from ...spec.problems import TagmaError
+from ...store.console_address import console_url
 from ...store.folders import StoreError
 from ..journal.entries import Passes
 from ..kinds.context import TaskContext
@@ -60,6 +61,7 @@ class Gates:
         """Keeps gates in the order in which they were reached, which answers from a pipe rely on."""
         self.stay_open = False
         """Set when the run is suspended, so that its gates can still be answered in the inbox."""
+        self._workdir = prepared.spec.workdir
         self._approved, self._answers = prepared.approved, prepared.answers
         self._bus, self._recorder, self._notifier = bus, bus.recorder, notifier
         self._is_polling = False
@@ -132,6 +134,8 @@ class Gates:
         """A message that fails does not close the gate, which can be answered all the same."""
         how = shlex.join(["tagma", *approve_arguments(request)])
         text = f"{StepId(request.asked_by).short} waits for you: {request.message}\n{how}"
+        if console := console_url(self._workdir):
+            text += f"\n{console}/runs/{context.run_id}"
         try:
             await self._notifier.send_once(context, connection, text, "gate")
         except TaskError as error:
