@@ -4,7 +4,7 @@ import argparse
 import os
 import platform
 
-from . import cluster, limits, models, reuse, stored, throughput, view, workers
+from . import cluster, console, limits, models, reuse, stored, throughput, view, workers
 
 BENCHMARKS = {
     **throughput.BENCHMARKS,
@@ -12,6 +12,7 @@ BENCHMARKS = {
     **stored.BENCHMARKS,
     **reuse.BENCHMARKS,
     **view.BENCHMARKS,
+    **console.BENCHMARKS,
     **workers.BENCHMARKS,
     **models.BENCHMARKS,
     **cluster.BENCHMARKS,
