@@ -11,7 +11,7 @@ demo: $(VENV)/.lab ## Open JupyterLab on the first lesson
 	$(BIN)/jupyter lab $(if $(filter 0,$(shell id -u)),--allow-root) $(wildcard notebooks/01-*.ipynb)
 
 test: $(VENV)/.dev $(HOSTS) $(if $(shell command -v npm),.tools/agents/.installed)
-	$(BIN)/pytest -n 3 $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 test-model: $(VENV)/.dev .tools/llama/bin/llama-server .tools/model.gguf ## Needs micromamba, and downloads 750 MB
 	$(BIN)/pytest tests/real_model/check_answers.py --timeout 900 $(ARGS)

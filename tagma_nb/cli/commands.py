@@ -19,6 +19,7 @@ from ..engine.plan.options import LaunchMode, RunOptions
 from ..engine.plan.planner import Planner
 from ..engine.reuse.resume_plan import ResumeRequest
 from ..engine.run.control import PendingLaunch
+from ..plugins.registry import pipeline_schema
 from ..process import child_environment
 from ..spec.paths import existing_folder
 from ..spec.problems import did_you_mean, plural
@@ -158,15 +159,7 @@ def _graph(arguments: Namespace, variables: Variables) -> Pipeline | str:
 
 
 def _schema(arguments: Namespace, variables: Variables) -> str:
-    from ..plugins.registry import CATALOG
-    from ..spec.models import PluginRef
-    from ..spec.schema import json_schema
-
-    options = {
-        ref: {name: CATALOG.options_of(ref.category, name) for name in CATALOG.names(ref.category)}
-        for ref in PluginRef.__subclasses__()
-    }
-    return json.dumps(json_schema(options), indent=2)
+    return json.dumps(pipeline_schema(), indent=2)
 
 
 RUN_COMMANDS: dict[str, Callable[[Namespace, Variables], Launch]] = {"run": _run, "resume": _resume, "rerun": _resume}

@@ -63,6 +63,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--keep": {"metavar": "SIZE", "default": "0", "help": "how much to leave, such as 2GB; by default nothing"},
     "--json": {"action": "store_true", "help": "print the result as JSON, and nothing else on standard output"},
     "--define": {"action": "store_true", "help": "check and draw only; NAME gets the Pipeline"},
+    "--edit": {"action": "store_true", "help": "open the editor on this cell, and run nothing"},
     "--background": {"action": "store_true", "help": "return at once; NAME.wait() or `await NAME` waits"},
     "--no-raise": {"action": "store_true", "help": "let the notebook go on after a failure"},
     "--step": {"action": "store_true", "help": "pause before each task, with a Next button"},
@@ -95,7 +96,7 @@ def cell_parser() -> argparse.ArgumentParser:
 
 
 def cell_options() -> tuple[str, ...]:
-    return "--define", "--dry-run", *_NOTEBOOK_OPTIONS, *_RUN_OPTIONS, "--resume", "--rerun", "--lap"
+    return "--define", "--edit", "--dry-run", *_NOTEBOOK_OPTIONS, *_RUN_OPTIONS, "--resume", "--rerun", "--lap"
 
 
 def option_help() -> dict[str, str]:
@@ -164,6 +165,7 @@ def command_parser(*, in_notebook: bool) -> argparse.ArgumentParser:
     )
     command("label", "give a stored run a label, or with no TEXT remove it", "RUN [TEXT]", "--workdir")
     if in_notebook:
+        command("edit", "open the editor on a pipeline's file", "FILE", "--workdir")
         command("export", "write a notebook's pipeline and the code that it needs to a folder", "NAME FOLDER")
     command("inbox", "list the open gates of all runs", "", "--workdir", *json_option)
     command("approve", "approve a gate, or answer a question", "RUN TASK [REPLY]", "--workdir", "--comment", "--rest")

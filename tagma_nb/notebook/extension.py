@@ -75,8 +75,9 @@ class TagmaMagics(Magics):
         if first is None or not re.match(r"%%tagma(\s|$)", lines[first]):
             return lines
         magic, body = lines[first].rstrip("\n"), [*lines[:first], *lines[first + 1 :]]
-        if any(map(_PROMPT.match, body)):  # IPython would go on to strip these from a script or a prompt.
-            return [f"{_CELL_CALL}{magic.removeprefix('%%tagma').strip()!r}, {''.join(body)!r})\n"]
+        # IPython would strip these prompts from a script, and would refuse to edit an empty cell.
+        if any(map(_PROMPT.match, body)) or "--edit" in magic.split():
+            return [f"{_CELL_CALL}{magic.removeprefix('%%tagma').strip()!r}, {''.join(body) or ' '!r})\n"]
         return [f"{magic}\n", *body]
 
     def await_cell(self, lines: list[str]) -> list[str]:

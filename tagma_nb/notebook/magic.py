@@ -8,6 +8,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from IPython.display import display
@@ -29,6 +30,7 @@ from ..engine.run.control import PendingLaunch, RunControl
 from ..engine.values.rendering import as_text
 from ..process import in_thread
 from ..process.blocking import cancel_if_blocking
+from ..spec.paths import existing_folder
 from ..spec.problems import PipelineError, TagmaError, did_you_mean
 from ..spec.source import Source
 from ..views.plain import one_line
@@ -207,6 +209,9 @@ def _read_command(state: MagicState, arguments: Namespace, line: str) -> _Reques
     if arguments.command == "serve":
         _serve(state, arguments, variables)
         return None
+    if arguments.command == "edit":
+        _edit(state, arguments, None)
+        return None
     shown = commands.to_show(arguments, variables)
     if shown is None:
         return _Request(
@@ -224,6 +229,9 @@ def _read_command(state: MagicState, arguments: Namespace, line: str) -> _Reques
 
 
 def _read_cell(state: MagicState, arguments: Namespace, cell: str) -> _Request | None:
+    if arguments.edit:
+        _edit(state, arguments, cell)
+        return None
     variables, kernel = state.shell.user_ns, getattr(state.shell, "kernel", None)
     name = arguments.name or "_run"
     if isinstance(variables.get(name), Run) and not arguments.dry_run and (arguments.name or not arguments.define):
@@ -267,6 +275,18 @@ def _resume_request(
     ):
         return None
     return ResumeRequest(pipeline.workdir, last.id, arguments.rerun, arguments.lap)
+
+
+def _edit(state: MagicState, arguments: Namespace, cell: str | None) -> None:
+    from ..editor import Editor
+    from ..views.editor import EditorWidget
+
+    workdir, variables = existing_folder(arguments.workdir), state.shell.user_ns
+    if cell is None:
+        editor = Editor.of_file(Path(arguments.file).expanduser().absolute(), workdir, variables)
+    else:
+        editor = Editor(cell if cell.strip() else "", workdir, variables, arguments.name or "This cell")
+    display(EditorWidget(editor).bundle({"text/plain": "The editor needs a notebook with a live kernel."}), raw=True)
 
 
 def _serve(state: MagicState, arguments: Namespace, variables: dict[str, Any]) -> None:

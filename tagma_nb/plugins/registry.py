@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ..spec.models import Category
+from ..spec.models import Category, PluginRef
 from ..spec.problems import did_you_mean, listing
 from .modules import import_from
 
@@ -135,3 +135,15 @@ class RegistryCatalog:
 
 
 CATALOG = RegistryCatalog()
+
+
+def pipeline_schema() -> dict[str, Any]:
+    """The language as a JSON Schema, with the options of the plugins that are registered now."""
+    from ..spec.schema import json_schema
+
+    return json_schema(
+        {
+            ref: {name: CATALOG.options_of(ref.category, name) for name in CATALOG.names(ref.category)}
+            for ref in PluginRef.__subclasses__()
+        }
+    )

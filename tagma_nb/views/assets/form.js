@@ -85,15 +85,20 @@ function passwordInput() {
  * @param {FormField} field
  * @param {number} lines
  */
-function inputFor({ type, enum: allowed, schema, default: initial, secret }, lines) {
+function inputFor({ type, enum: allowed, schema, default: initial, secret, required }, lines) {
   if (secret) return passwordInput();
   const choices = allowed ?? (type === "boolean" ? ["yes", "no"] : null);
   if (choices) {
-    const select = element("select", {}, ...["", ...choices].map((choice) => new Option(choice || "Choose…", choice)));
+    const select = element(
+      "select",
+      {},
+      ...["", ...choices].map((choice) => new Option(choice || (required === false ? "" : "Choose…"), choice)),
+    );
     if (typeof initial === "boolean") select.value = choices[initial ? 0 : 1];
     else select.value = String(initial ?? "");
     return select;
   }
+  if (type === "text") return element("textarea", { rows: lines, value: String(initial ?? "") });
   if (type === "json" || (!type && schema && schema.type !== "string")) {
     const value = initial === undefined || initial === null ? "" : JSON.stringify(initial);
     return element("textarea", { rows: lines, placeholder: "JSON", value });

@@ -65,7 +65,7 @@ export class Graph {
     if (!node?.lastElementChild) return;
     node.dataset.look = task.look;
     node.setAttribute("aria-label", `${task.id}: ${task.caption}`);
-    setText(node.lastElementChild, task.caption);
+    if (task.look !== "plan") setText(node.lastElementChild, task.caption);
   }
 
   /** @param {Head["lap_labels"]} labels */

@@ -1,6 +1,7 @@
 /** @import { Connection, FinalOutputs, Html } from "./messages.js" */
 import { element, setHtml } from "./dom.js";
 
+const WIDGET = "application/vnd.jupyter.widget-view+json";
 const GONE = ["restarting", "autorestarting", "terminating", "dead"];
 
 /**
@@ -42,9 +43,30 @@ export function watchKernel(model, root, whatToDo, onGone = () => {}) {
 export function replaceOutput(model, { model_id, bundles }) {
   for (const { outputs } of model.widget_manager?.context?.model.cells ?? []) {
     const saved = outputs?.toJSON() ?? [];
-    const at = saved.findIndex(({ data }) => data?.["application/vnd.jupyter.widget-view+json"]?.model_id === model_id);
+    const at = saved.findIndex(({ data }) => data?.[WIDGET]?.model_id === model_id);
     if (at < 0) continue;
     saved.splice(at, bundles.length, ...bundles.map((data) => ({ output_type: "display_data", data, metadata: {} })));
     outputs?.fromJSON(saved);
   }
+}
+
+/**
+ * Replaces the YAML of the `%%tagma --edit` cell that shows a widget, and drops `--edit` so that the cell then runs.
+ * @param {Connection} model
+ * @param {string} modelId
+ * @param {string} expected The YAML that the cell should still have.
+ * @param {string} text
+ * @returns {Html} Why it could not, or nothing.
+ */
+export function writeCell(model, modelId, expected, text) {
+  const cell = [...(model.widget_manager?.context?.model.cells ?? [])].find(({ outputs }) =>
+    outputs?.toJSON().some(({ data }) => data?.[WIDGET]?.model_id === modelId),
+  );
+  if (!cell) return "This page does not let a widget change a cell. Copy the YAML into it.";
+  const [, above, magic, below] = cell.sharedModel.getSource().match(/^([\s\S]*?)^(%%tagma.*)\n?([\s\S]*)/m) ?? [];
+  if (!magic || (above + below).trim() !== expected.trim()) {
+    return "The cell has changed since the editor opened, so it was not written. Copy your text from here.";
+  }
+  cell.sharedModel.setSource(`${magic.replace(/\s+--edit\b/, "")}\n${text.replace(/\n$/, "")}`);
+  return "";
 }

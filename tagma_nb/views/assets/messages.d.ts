@@ -5,6 +5,7 @@ export type Html = string;
 
 /** A key of `LOOKS` in ../looks.py. It picks the colour, through the `data-look` attribute. */
 export type Look =
+  | "plan"
   | "idle"
   | "waiting"
   | "ready"
@@ -40,8 +41,13 @@ export interface Connection {
   /** What JupyterLab's widget manager offers. Other front ends have less. */
   widget_manager?: {
     kernel?: { statusChanged: Signal<string>; disposed: Signal<void> };
-    context?: { model: { cells: Iterable<{ outputs?: { toJSON(): Output[]; fromJSON(outputs: Output[]): void } }> } };
+    context?: { model: { cells: Iterable<Cell> } };
   };
+}
+
+interface Cell {
+  outputs?: { toJSON(): Output[]; fromJSON(outputs: Output[]): void };
+  sharedModel: { getSource(): string; setSource(source: string): void };
 }
 
 interface Signal<Value> {
@@ -200,7 +206,7 @@ export interface Card extends Asker, AnswerErrors {
 
 export interface FormField {
   name: string;
-  type?: "string" | "number" | "integer" | "boolean" | "enum" | "json";
+  type?: "string" | "number" | "integer" | "boolean" | "enum" | "json" | "text";
   enum?: string[];
   schema?: { type?: unknown };
   description?: string;
