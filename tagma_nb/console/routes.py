@@ -4,6 +4,7 @@ from urllib.parse import parse_qsl, unquote
 
 from ..spec.problems import TagmaError
 from .pages.base import ConsolePage
+from .pages.editing import EditPage
 from .pages.evals import EvalPage, EvalsPage
 from .pages.memories import MemoriesPage, MemoryPage
 from .pages.overview import InboxPage, OverviewPage
@@ -32,6 +33,8 @@ def open_page(workspace: Workspace, address: str) -> ConsolePage:
             return PipelinesPage(workspace)
         case ["pipelines", *file]:
             return PipelinePage(workspace, "/".join(file))
+        case ["edit", *file]:
+            return EditPage(workspace, "/".join(file))
         case ["evals"]:
             return EvalsPage(workspace)
         case ["evals", report]:

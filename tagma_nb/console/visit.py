@@ -59,7 +59,7 @@ class Visit:
                 self._show()
                 now = time.monotonic()
                 due = now + max(_POLL_SECONDS, min(_IDLE_FOR_EACH_BUSY * (now - began), 5))
-        self._keep_only({})
+        self._leave()
 
     def _handle(self, request: Mapping[str, Any]) -> None:
         match request:
@@ -73,12 +73,18 @@ class Visit:
                 self._hosted[widget_id].receive(content)
 
     def _go(self, address: str) -> None:
+        self._leave()
         self._serial += 1
         self._page = ConsolePage(self._workspace)  # It shows the error, if the page cannot be opened.
         try:
             self._page = open_page(self._workspace, address)
         finally:
             self._page.address = address
+
+    def _leave(self) -> None:
+        self._keep_only({})
+        if self._page:
+            self._page.close()
 
     def _show(self) -> None:
         if (page := self._page) is None:
@@ -89,6 +95,7 @@ class Visit:
             parts += page.parts()
             waiting = len(Inbox(self._workspace.workdir))
         self._keep_only({part.widget.comm_id: part.widget for part in parts if part.widget})
+        notice = masker_of_process()(page.notice)
         frame = {
             "type": "page",
             "serial": self._serial,
@@ -97,7 +104,7 @@ class Visit:
             "section": page.section,
             "workdir": self._workspace.workdir.name,
             "waiting": waiting,
-            "notice": message_html(masker_of_process()(page.notice)),
+            "notice": message_html(notice[:1].upper() + notice[1:]),
             "parts": [part.frame() for part in parts],
         }
         if frame != self._sent:

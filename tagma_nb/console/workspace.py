@@ -10,6 +10,7 @@ from typing import Any
 from ..api.pipeline import load_pipeline
 from ..api.resuming import prepare_resume
 from ..api.session import session
+from ..editor import Editor
 from ..engine.journal.history import history_of
 from ..engine.plan.options import LaunchMode
 from ..engine.reuse.resume_plan import ResumeRequest
@@ -28,6 +29,8 @@ class Workspace:
         self.workdir, self.namespace = existing_folder(workdir), namespace
         self.servers: dict[str, Server | str] = {}
         """By file: its server, or why that could not start."""
+        self.drafts: dict[Path, Editor] = {}
+        """By file: an editor that was left with changes that are not applied."""
         self._live: set[RunControl] = set()
         self._launching = threading.Lock()
 

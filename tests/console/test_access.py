@@ -44,7 +44,9 @@ def visiting(console):
         def ask(wanted=None, **request):
             socket.send(json.dumps(request))
             news = []
-            while not news or not (wanted in str(news[-1]) if wanted else news[-1].get("address") == request["address"]):
+            while not news or not (
+                wanted in str(news[-1]) if wanted else news[-1].get("address") == request["address"]
+            ):
                 news.append(json.loads(socket.recv(30)))
             return news
 
@@ -98,15 +100,16 @@ def test_showing_pages_runs_no_code_shows_no_secret_and_keeps_to_the_workdir(tmp
     run_id, seen = runs(workdir)[0].id, []
     with running_console(workdir) as console, visiting(console) as ask:
         pages = ["/", "/inbox", "/runs", f"/compare/{run_id}/{run_id}", "/pipelines", "/pipelines/p.yaml"]
-        for address in [*pages, "/evals", "/memories", f"/runs/{run_id}"]:
+        for address in [*pages, "/edit/p.yaml", "/evals", "/memories", f"/runs/{run_id}"]:
             seen += ask(do="go", address=address)
             assert seen[-1]["notice"] == "", address
         replay = next(each["id"] for each in reversed(seen) if "outline" in each.get("state", ()))
         select = {"do": "select", "task": 0, "path": [[None, None]], "page": 0, "whole_log": False}
         seen += ask("Trap", do="widget", id=replay, content=select)
         for name in ("../outside.yaml", "link.yaml", "..%2Foutside.yaml", f"%2F{tmp_path}/outside.yaml"):
-            seen += ask(do="go", address=f"/pipelines/{name}")
-            assert "is not inside the workdir" in seen[-1]["notice"]
+            for page in ("pipelines", "edit"):
+                seen += ask(do="go", address=f"/{page}/{name}")
+                assert "is not inside the workdir" in seen[-1]["notice"]
     assert ("***" in str(seen), "hunter2" in str(seen), '"elsewhere"' in json.dumps(seen)) == (True, False, False)
     assert not (workdir / "imported").exists() and not (workdir / "unpickled").exists()
 

@@ -79,7 +79,9 @@ def test_a_run_that_a_terminal_suspended_is_approved_and_finished(page, console,
 
 
 def test_a_run_that_needs_its_notebook_keeps_the_answer_and_says_so(page, load):
-    script = load("tasks: [{id: fit, python: fit, trigger: manual}]").start(namespace={"fit": lambda: 1}, background=True)
+    script = load("tasks: [{id: fit, python: fit, trigger: manual}]").start(
+        namespace={"fit": lambda: 1}, background=True
+    )
     script.control.leave_unattended()
     page.goto(f"/runs/{script.wait().id}")
     click(page, "Approve")
@@ -179,3 +181,22 @@ def test_evals_are_compared_and_memories_corrected(page, load, tmp_path):
     click(card, "Delete")
     click(card, "Bring it back")
     expect(card.locator("textarea")).to_have_value("opens at ten")
+
+
+def test_a_new_pipeline_is_written_in_the_editor_and_started(page, tmp_path):
+    text = "# Mine\ntasks: [{id: greet, command: echo hello}]\n"
+    page.goto("/pipelines")
+    page.get_by_label("Name of a new file").fill("hello")
+    click(page, "New pipeline")
+    page.get_by_label("YAML").fill(text)
+    expect(node(page, "greet")).to_be_visible()
+    page.get_by_role("link", name="Inbox").click()
+    expect(page.locator("h1")).to_have_text("Inbox")
+    page.go_back()
+    expect(page.get_by_label("YAML")).to_have_value(text)
+    assert not (tmp_path / "hello.yaml").exists()
+    click(page, "Apply")
+    page.get_by_role("link", name="Start a run").click()
+    click(page, "Start")
+    expect(node(page, "greet")).to_have_attribute("data-look", "success")
+    assert (tmp_path / "hello.yaml").read_text() == text

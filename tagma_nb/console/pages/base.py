@@ -48,3 +48,6 @@ class ConsolePage:
     def act(self, action: str, fields: Fields) -> str | None:
         """Carries out what a form asks for. Returns the address to go to, if any. Raises TagmaError."""
         raise TagmaError(f"This page has no action `{action}`.")
+
+    def close(self) -> None:
+        """The visitor has left it."""

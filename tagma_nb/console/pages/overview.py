@@ -36,7 +36,9 @@ class OverviewPage(ConsolePage):
             _tile("Needs you", f"{len(inbox):,}", "gate" if inbox else "idle", "/inbox"),
             _tile("Running", f"{len(running):,}", "running" if running else "idle", "/runs?status=running"),
             _tile(f"Failed in {_DAYS} days", f"{len(failed):,}", "failed" if failed else "idle", "/runs?status=wrong"),
-            _tile(f"Spent in {_DAYS} days", format_cost(spent) if spent else "$0", "idle", "/runs"),
+            _tile(
+                f"Spent in {_DAYS} days", format_cost(spent) if 0 < spent < 0.1 else f"${spent:,.2f}", "idle", "/runs"
+            ),
         ]
         yield Part("heading", heading("Overview", str(self.workdir)))
         yield Part("tiles", f'<div class="tg-tiles">{"".join(tiles)}</div>')

@@ -15,12 +15,16 @@ from ...views.cards import FormError, errors_of, parse_answer
 from ...views.drawing import draw
 from ...views.static import wait_for_layout
 from ...views.values import message_html
-from ..pipeline_files import PipelineFile, pipeline_files, read_pipeline
+from ..pipeline_files import SUFFIXES, PipelineFile, pipeline_files, read_pipeline, yaml_inside
 from ..workspace import Workspace
 from .base import ConsolePage, Fields, Part
-from .markup import address_of, box, empty, grid, heading, link, run_table, status
+from .markup import address_of, box, empty, grid, heading, link, run_table, status, submit
 
 _MOST_RUNS = 8
+_NEW_FILE = (
+    '<form class="tg-row"><input name="name" placeholder="name.yaml" aria-label="Name of a new file" required>'
+    f"{submit('New pipeline', 'new')}</form>"
+)
 
 
 class PipelinesPage(ConsolePage):
@@ -34,8 +38,15 @@ class PipelinesPage(ConsolePage):
         latest = {run.name: run.status for run in reversed(self.workspace.runs())}
         rows = [self._row(each, latest) for each in self._files]
         nothing = "No pipeline is here. The console looks for .yaml and .yml files in the workdir and below it."
-        yield Part("heading", heading("Pipelines", plural(len(rows), "file")))
+        yield Part("heading", heading("Pipelines", plural(len(rows), "file"), _NEW_FILE))
         yield Part("files", box("", grid(["File", "Name", "Tasks", "Starts on", "Last run", ""], rows, nothing)))
+
+    def act(self, action: str, fields: Fields) -> str | None:
+        name = str(fields.get("name", "")).strip()
+        name += "" if name.lower().endswith(SUFFIXES) else SUFFIXES[0]
+        if yaml_inside(self.workdir, name).exists():
+            raise TagmaError(f"`{name}` exists already. Edit it, or choose another name.")
+        return address_of("edit", name)
 
     def _row(self, found: PipelineFile, latest: Mapping[str, str]) -> list[str]:
         name, spec = link(found.name, address_of("pipelines", found.name)), found.spec
@@ -92,14 +103,12 @@ class PipelinePage(ConsolePage):
 def _form_of(spec: Spec) -> Iterator[FormField]:
     mask = masker_of_process()
     for name, each in (spec.config.inputs or {}).items():
-        is_secret, default = each.secret or is_secret_name(name), each.value if each.has("value") else each.default
-        is_secret = is_secret and each.type in (None, "string")
+        default = each.value if each.has("value") else each.default
         kind = each.type or _type_of(default)
-        shown = None if is_secret or each.secret or mask.finds(str(default)) else default
+        is_secret = each.secret or (is_secret_name(name) and kind in (None, "string"))
+        shown = None if is_secret or mask.finds(str(default)) else default
         required = each.required and default is None
-        yield FormField(
-            name, kind, each.enum, each.json_schema, each.description, required, shown, is_secret or each.secret
-        )
+        yield FormField(name, kind, each.enum, each.json_schema, each.description, required, shown, is_secret)
 
 
 def _type_of(default: object) -> Any:
@@ -113,4 +122,4 @@ def _graph_of(spec: Spec) -> str:
         return empty(f"With {len(spec.tasks):,} tasks, it is too large to draw here.")
     if error := layout.exception():
         return empty(str(error))
-    return f'<div class="tg-drawing">{draw(spec, layout.result())}</div>'
+    return f'<div class="tg-outline">{draw(spec, layout.result())}</div>'

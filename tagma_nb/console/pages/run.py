@@ -26,6 +26,9 @@ from .base import ConsolePage, Fields, Part
 from .markup import address_of, box, heading, link, moment, submit
 
 _MOST_FACTS = 50
+_ELSEWHERE = (
+    "Another process is carrying out this run, and only that can cancel it. A task's output shows once it ends."
+)
 
 
 class _ShownRun:
@@ -89,6 +92,8 @@ class RunPage(ConsolePage):
         if self._inbox and not self._run.is_own:
             yield Part.of(self._inbox.cards(), "tg-gates tg-bare")
         yield view
+        if row.status == "running" and not self._run.is_own:
+            yield Part("elsewhere", _ELSEWHERE, css_class="tg-muted")
         if self._facts[0] is not self._run.history:
             self._facts = self._run.history, list(_facts_of(self._run.history))
         yield from self._facts[1]

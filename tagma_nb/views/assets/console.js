@@ -59,7 +59,8 @@ export class ConsoleView {
   disable(text) {
     this.close();
     setText(this.#notice, text);
-    this.#page.inert = true;
+    // Text stays within reach, so that what was not saved can be copied.
+    for (const each of this.#page.querySelectorAll("button, select")) each.setAttribute("disabled", "");
   }
 
   close() {
