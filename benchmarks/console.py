@@ -10,7 +10,7 @@ from .timing import heading, row
 
 RUNS, ROUNDS = 1000, 9
 WATCH = f"""window.whenListed = () => new Promise((resolve) => {{
-    const look = () => document.querySelectorAll(".tg-run-list tbody tr").length === {RUNS}
+    const look = () => document.querySelector(".tg-heading")?.textContent.includes("{RUNS:,} runs")
         ? requestAnimationFrame(() => setTimeout(() => resolve(performance.now()))) : setTimeout(look, 4);
     look();
 }});
@@ -23,7 +23,7 @@ CLICK = """async () => {
 
 
 def console(sizes):
-    """milliseconds until the console has painted its list of 1,000 runs"""
+    """milliseconds until the console has painted the first rows of its list of 1,000 runs"""
     with tempfile.TemporaryDirectory() as folder:
         pipeline = load_pipeline("tasks: [{id: a, python: nothing}]", folder)
         for _ in range(RUNS):
@@ -35,7 +35,7 @@ def console(sizes):
             for _ in range(ROUNDS):
                 page.goto(served.link("/runs"))
                 loads.append(page.evaluate("listed"))
-                page.get_by_role("link", name="Overview").click()
+                page.click('nav a[href="/"]')
                 page.wait_for_selector(".tg-tiles")
                 clicks.append(page.evaluate(CLICK))
     heading("From", "Median", "Slowest")

@@ -155,6 +155,18 @@ tasks: [{id: pack, command: "echo {{inputs.count}} {{inputs.size}}", trigger: ma
     assert [run.status for run in runs(tmp_path)] == ["suspended", "success"]
 
 
+def test_older_runs_are_found_by_a_filter_and_shown_on_request(page, load):
+    pipeline = load("tasks: [{id: a, python: nothing}]")
+    for number in range(52):
+        pipeline.run(namespace={"nothing": lambda: None}, label=f"try {number:02}")
+    page.goto("/runs?text=try+00")
+    expect(page.locator(".tg-tag")).to_have_text(["try 00"])
+    page.get_by_label("Find a run").fill("")
+    expect(page.locator(".tg-tag")).to_have_count(50)
+    click(page, "Show 2 older runs")
+    expect(page.locator(".tg-tag")).to_have_count(52)
+
+
 def test_evals_are_compared_and_memories_corrected(page, load, tmp_path):
     cases = [{"id": word, "input": {"word": word}, "expected": word.upper()} for word in "abcdefgh"]
     for shout in (lambda word: word, lambda word: word.upper()):

@@ -68,7 +68,7 @@ def cost(usd: float | None) -> str:
 
 
 def run_table(runs: Iterable[RunRow], at_gates: Container[str | None], *, can_pick: bool = False) -> str:
-    """Its rows are blocks, so that those out of sight need no layout."""
+    """Its columns have fixed widths, so that several such tables on a page line up."""
     rows = []
     for run in runs:
         run_id = escape(run.id)

@@ -12,6 +12,7 @@ from .base import ConsolePage, Fields, Part
 from .markup import address_of, box, choice, empty, heading, run_table, submit
 
 WENT_WRONG = ("failed", "interrupted")
+_FIRST_ROWS, _MORE_ROWS = 50, 200
 _STATUSES = {"": "Any status", "wrong": "failed or interrupted"} | {each.value: each.value for each in RunStatus}
 
 
@@ -21,8 +22,6 @@ class RunsPage(ConsolePage):
     def __init__(self, workspace: Workspace, query: Fields) -> None:
         super().__init__(workspace)
         self._set_filters(query)
-        self._listed: object = None
-        self._table = ""
         names = sorted({run.name for run in workspace.runs()} | {self._pipeline} - {""})
         # This is made once, so that it is not replaced while somebody types in it.
         self._form = (
@@ -37,24 +36,31 @@ class RunsPage(ConsolePage):
     def parts(self) -> Iterator[Part]:
         runs, at_gates = self.workspace.runs(), {each.run_id for each in Inbox(self.workdir)}
         shown = list(filter(self._matches, runs))
-        if (shown, at_gates) != self._listed:
-            self._listed, self._table = (shown, at_gates), run_table(shown, at_gates, can_pick=True)
         count = f"{len(shown):,} of " * (len(shown) < len(runs)) + plural(len(runs), "run")
         yield Part("heading", heading("Runs", count, f"<form>{submit('Compare two', 'compare')}</form>"))
         yield Part("filters", self._form)
         nothing = "No run fits these filters." if runs else "No run is stored here."
-        yield Part("runs", box("", self._table if shown else empty(nothing)))
+        yield Part(
+            "runs", box("", run_table(shown[: self._limit], at_gates, can_pick=True) if shown else empty(nothing))
+        )
+        if (older := len(shown) - self._limit) > 0:
+            more = submit(f"Show {min(older, _MORE_ROWS)} older runs", "more")
+            yield Part("more", f"<form>{more}</form>", css_class="tg-more")
 
     def act(self, action: str, fields: Fields) -> str | None:
         if action == "filter":
             self._set_filters(fields)
             self.address = address_of("runs", text=self._text, pipeline=self._pipeline, status=self._status)
             return None
+        if action == "more":
+            self._limit += _MORE_ROWS
+            return None
         if len(picked := fields.get("picked", ())) != 2:
             raise TagmaError("Tick exactly two runs to compare them.")
         return address_of("compare", *reversed(picked))  # The list has the latest first.
 
     def _set_filters(self, given: Fields) -> None:
+        self._limit = _FIRST_ROWS
         self._text, self._pipeline, self._status = (str(given.get(key, "")) for key in ("text", "pipeline", "status"))
 
     def _matches(self, run: RunRow) -> bool:
