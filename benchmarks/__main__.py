@@ -4,7 +4,7 @@ import argparse
 import os
 import platform
 
-from . import cluster, limits, models, reuse, stored, throughput, view, workers
+from . import cluster, editor, limits, models, reuse, stored, throughput, view, workers
 
 BENCHMARKS = {
     **throughput.BENCHMARKS,
@@ -14,6 +14,7 @@ BENCHMARKS = {
     **view.BENCHMARKS,
     **workers.BENCHMARKS,
     **models.BENCHMARKS,
+    **editor.BENCHMARKS,
     **cluster.BENCHMARKS,
 }
 

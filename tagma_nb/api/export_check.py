@@ -67,7 +67,7 @@ def _in_modules(reaches: list[Reach]) -> Iterator[str]:
 
 
 def _from_surroundings(reach: Reach, namespace: Mapping[str, Any]) -> Iterator[str]:
-    for variable in reach.written:
+    for variable in (each for each in reach.written if namespace.get(each.name) is each.value):
         yield f"A task changes `{variable.name}`, which was written as it now stands. Check its first value."
     for name in reach.strings if {"environ", "getenv"} & reach.names else ():
         if name in os.environ:

@@ -12,7 +12,7 @@ from . import splicing
 from .document import Document, WrittenTask, parts_of
 from .references import Follower, shortest_ref
 from .splicing import EditError, value_at
-from .syntax import data_of
+from .syntax import data_of, parse
 
 _ID = re.compile(r"[^\W\d][\w-]*")
 _FIRST_TEXTS = {"command": "echo hello", "prompt": "Say hello", "ask": "What do you think?"}
@@ -50,7 +50,9 @@ def rename_task(document: Document, index: int, new_id: str, parameters: Sequenc
     task = document.tasks[index]
     _check_id(new_id, {each.id for each in document.tasks if each.track == task.track and each is not task}, "task")
     text = _following(document, {index: f"{task.track}.{new_id}"}, parameters)
-    return set_key(Document(text), task.where, ("id",), new_id)
+    return (
+        text if parse(document.text).at((*task.where, "id")) else set_key(Document(text), task.where, ("id",), new_id)
+    )
 
 
 def rename_track(document: Document, track: int, new_id: str) -> str:
@@ -119,9 +121,11 @@ def set_key(document: Document, where: Where, path: Where, value: Any) -> str:
 
 def _following(document: Document, changes: dict[int, str | None], parameters: Sequence[Container[str]] = ()) -> str:
     """The text with its references as they must be once these tasks have these full ids, or are gone."""
-    text = document.text
-    for where, value in reversed(list(Follower(document, changes).edits(parameters))):
-        if isinstance(where[-2], str) and where[-2] == "inputs" and isinstance(value, dict):
+    edits = dict(Follower(document, changes).edits(parameters))
+    replaced = {where: value for where, value in edits.items() if value and parse(document.text).at(where)}
+    text = splicing.replace_values(document.text, replaced)
+    for where, value in reversed([pair for pair in edits.items() if pair[0] not in replaced]):
+        if isinstance(value, dict):
             text = set_key(Document(text), where[:-2], where[-2:], value)
         elif value is not None:
             text = splicing.set_value(text, where, value)

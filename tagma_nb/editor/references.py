@@ -10,6 +10,7 @@ from ..spec.names import SPECIAL, python_name
 from ..spec.problems import Where
 from ..spec.text import PLACEHOLDER
 from .document import Document, WrittenTask, parts_of
+from .syntax import parse
 
 Edit = tuple[Where, Any]
 """A place and its new value. None removes it."""
@@ -38,6 +39,8 @@ class Follower:
         for index, task in enumerate(self._document.tasks):
             if (new_id := self._new_ids[index]) is None:
                 continue
+            if index in self._renamed and parse(self._document.text).at((*task.where, "id")):
+                yield (*task.where, "id"), self._renamed[index]
             track, names = new_id.partition(".")[0], self._new_names(task)
             for old, new in names.items() if index < len(parameters) else ():
                 if old in parameters[index] and old == python_name(old):  # The function itself stays as it is.

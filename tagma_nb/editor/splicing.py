@@ -5,7 +5,7 @@ Each change is checked against the same change made to the data, and is refused 
 
 import copy
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..spec.problems import TagmaError, Where
@@ -19,21 +19,31 @@ class EditError(TagmaError):
 
 def set_value(text: str, where: Where, value: Any) -> str:
     """Replace a value, or add a key to a mapping."""
+    if parse(text).at(where):
+        return replace_values(text, {where: value})
+    edited = _with_key(text, _node(text, where[:-1]), str(where[-1]), value)
+    return _checked(text, edited, where[:-1], lambda parent: parent.update({where[-1]: value}))
 
-    def change(parent: Any) -> None:
-        parent[where[-1]] = value
 
-    parent, node = _node(text, where[:-1]), parse(text).at(where)
-    if node is None:
-        edited = _with_key(text, parent, str(where[-1]), value)
-    elif node.children and not node.is_flow and isinstance(where[-1], str):  # Its lines are under its key.
-        start = text.index(":", node.key_end) + 1
-        edited = _splice(text, start, line_end(text, node.end), f" {_written(text, node, value)}")
-    else:
-        written = inline(value, in_flow=True, style=node.style) if parent.is_flow else _written(text, node, value)
-        end = line_end(text, node.end) if "\n" in written else node.end
-        edited = _splice(text, node.start, end, f" {written}" if node.start == node.end else written)
-    return _checked(text, edited, where[:-1], change)
+def replace_values(text: str, values: Mapping[Where, Any]) -> str:
+    """All in one pass, since a rename may touch every task."""
+    splices, expected = [], data_of(text)
+    for where, value in values.items():
+        parent, node = _node(text, where[:-1]), _node(text, where)
+        if node.children and not node.is_flow and isinstance(where[-1], str):  # Its lines are under its key.
+            start, end, written = (
+                text.index(":", node.key_end) + 1,
+                line_end(text, node.end),
+                f" {_written(text, node, value)}",
+            )
+        else:
+            written = inline(value, in_flow=True, style=node.style) if parent.is_flow else _written(text, node, value)
+            start, end = node.start, line_end(text, node.end) if "\n" in written else node.end
+            written = f" {written}" if node.start == node.end else written
+        splices += _splices(text, start, end, written)
+        expected = _copy_along(expected, where[:-1])
+        value_at(expected, where[:-1])[where[-1]] = value
+    return _if_it_reads_as(expected, _spliced(text, splices))
 
 
 def remove(text: str, where: Where, *, keeps_comments: bool = True) -> str:
@@ -150,10 +160,22 @@ def _as_item(value: Any, *, is_flow: bool = False) -> str:
 
 
 def _splice(text: str, start: int, end: int, new: str) -> str:
+    return _spliced(text, _splices(text, start, end, new))
+
+
+def _splices(text: str, start: int, end: int, new: str) -> list[tuple[int, int, str]]:
+    """The replacement, and the comments that it would lose, which go above its line."""
     first = line_start(text, start)
     indent = " " * (len(line := text[first:start]) - len(line.lstrip(" ")))
-    kept = "".join(f"{indent}{each}\n" for each in comments_in(text, start, end))
-    return text[:first] + kept + text[first:start] + new + text[end:]
+    return [(first, first, "".join(f"{indent}{each}\n" for each in comments_in(text, start, end))), (start, end, new)]
+
+
+def _spliced(text: str, splices: list[tuple[int, int, str]]) -> str:
+    pieces, position = [], 0
+    for start, end, new in sorted(splices, key=lambda splice: splice[0]):
+        pieces += [text[position:start], new]
+        position = max(position, end)
+    return "".join([*pieces, text[position:]])
 
 
 def _entry_start(text: str, parent: Node, node: Node, *, is_item: bool) -> int:
@@ -181,8 +203,12 @@ def _above_comments(text: str, dash: int) -> int:
 def _checked(text: str, edited: str, where: Where, change: Callable[[Any], object]) -> str:
     expected = _copy_along(data_of(text), where)
     change(value_at(expected, where))
+    return _if_it_reads_as(expected, edited)
+
+
+def _if_it_reads_as(expected: Any, edited: str) -> str:
     try:
-        if _as_read(data_of(edited)) == _as_read(expected):
+        if data_of(edited) == expected or _as_read(data_of(edited)) == _as_read(expected):
             return edited
     except YamlError:
         pass

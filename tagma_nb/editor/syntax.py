@@ -72,8 +72,9 @@ def parse(text: str) -> Node:
     return document
 
 
+@lru_cache(maxsize=8)
 def data_of(text: str) -> Any:
-    """Raises YamlError."""
+    """Callers share it, and must not change it. Raises YamlError."""
     return read_yaml(text, ParseNotes())
 
 
@@ -130,7 +131,7 @@ def literal(value: Any, indent: int) -> str | None:
 
 def _reads_back(value: str, *, in_flow: bool) -> bool:
     try:
-        found = data_of(f"{{key: [{value}]}}" if in_flow else f"key: {value}")
+        found = read_yaml(f"{{key: [{value}]}}" if in_flow else f"key: {value}", ParseNotes())
     except YamlError:
         return False
     return bool(found == {"key": [value] if in_flow else value}) and value[:1] not in "“”‘’"

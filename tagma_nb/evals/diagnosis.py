@@ -11,7 +11,6 @@ from ..views.plain import one_line
 from ..views.values import table
 from .cases import EvalError
 from .report import Diagnosis, Report, Trial
-from .stored import save
 
 _MAX_ROWS = 100
 _PROMPT = """A pipeline was run on a test case, and a grader failed its result. Say which of the three is wrong.
@@ -69,7 +68,7 @@ def sort_failures(report: Report, given: Mapping[str, Any]) -> Diagnoses:
         item = items[text]
         who = item.update.resolved_model or item.update.resolved_driver or ""
         trial.diagnosis = Diagnosis(item.outputs["cause"], item.outputs["why"], who) if item.outputs else None
-    save(report, workdir)
+    report.context["save"](report, workdir)
     return failed
 
 

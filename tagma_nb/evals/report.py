@@ -101,7 +101,7 @@ class Report(Struct, dict=True, kw_only=True):
 
     @cached_property
     def context(self) -> dict[str, Any]:
-        """What is not stored: its `workdir`, and in the process that made it, the `judge` of its task."""
+        """What is not stored: its `workdir`, how to `save` it, and if it was made here, its task's `judge`."""
         return {}
 
     @cached_property

@@ -77,7 +77,7 @@ def evaluate(
         threshold=threshold,
         cases={case.id: _summarize(case, mask) for case in listed},
     )
-    report.context.update(workdir=spec.workdir, judge=trials.settings_of_judge({}))
+    report.context.update(workdir=spec.workdir, save=save, judge=trials.settings_of_judge({}))
     evaluation = _Evaluation(trials, report, max_cost_usd)
     try:
         evaluation.run_all(listed, max_concurrency)

@@ -43,5 +43,5 @@ def open_eval(eval_id: str | None = None, workdir: str | os.PathLike[str] = ".")
         report = msgspec.json.decode(data, type=Report)
     except msgspec.DecodeError as error:
         raise StoreError(f"{file} is damaged: {error}.") from None
-    report.context["workdir"] = existing_folder(workdir)
+    report.context.update(workdir=existing_folder(workdir), save=save)
     return report

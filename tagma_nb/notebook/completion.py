@@ -135,7 +135,7 @@ def _shape_under_last_key(shape: Shape, keys: dict[str, str]) -> Shape:
     if key == "pipeline" and shape.model is PipelineConfig:
         return shape
     found = _keys_of(shape, keys).get(key) or shape.values or FREE
-    return found.items if found.items and not found.model else found
+    return found.items if found.items and not (found.model or found.values) else found
 
 
 def _keys_of(shape: Shape, keys: dict[str, str]) -> dict[str, Shape]:

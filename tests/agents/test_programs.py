@@ -134,7 +134,7 @@ def test_an_mcp_tool_and_a_skill(agent, server, driver, tmp_path, home):
         (Refuse(401), ["401"]),
         (Refuse(429), ["429"]),
         (Refuse(500), ["500", "high demand"]),
-        (Say("Half", "cut"), ["stream", "500"]),
+        (Say("Half", "cut"), ["stream", "Stream", "500"]),
         (Say("Half", "length"), ["output"]),
         (Say(""), ["empty"]),
     ],

@@ -7,19 +7,18 @@ REPLY = '{type: scripted, replies: "tasks: [draft]"}'
 def test_a_loop_is_built_from_nothing_and_run(lab):
     with lab.notebook(FUNCTIONS, "%%tagma r --edit", "print('laps:', r['publish'].value)") as notebook:
         page, editor = notebook.page, notebook.output(2)
-        yaml = editor.get_by_label("YAML")
+        yaml = editor.locator(".tg-source textarea")
         for index in range(3):
             notebook.run_cell(index)
-        editor.get_by_label("Add").select_option("draft()")
+        editor.get_by_label("Add", exact=True).select_option("draft()")
         expect(notebook.node("draft")).to_be_visible()
-        editor.get_by_label("Add").select_option("command")
+        editor.get_by_label("Add", exact=True).select_option("command")
         expect(notebook.node("command")).to_be_visible()
         editor.locator('[data-field="id"]').fill("publish")
         page.keyboard.press("Tab")
         editor.locator('[data-field="command"]').fill("echo {{inputs.drafd}}")
         page.keyboard.press("Enter")
         expect(notebook.node("publish")).to_have_attribute("aria-label", "publish: has a problem")
-        page.screenshot(path="/tmp/s1.png")
         notebook.button("Fix").click()
         expect(editor.locator(".tg-edge")).to_have_count(1)
         notebook.node("publish").drag_to(notebook.node("draft"))
@@ -30,12 +29,9 @@ def test_a_loop_is_built_from_nothing_and_run(lab):
         expect(editor.locator(".tg-back")).to_have_count(1)
         yaml.fill(f"# Mine\n{yaml.input_value()}")
         editor.get_by_label("Driver to ask").fill(REPLY)
-        editor.get_by_label("Request").fill("Only draft")
+        editor.get_by_label("Request", exact=True).fill("Only draft")
         page.keyboard.press("Enter")
         expect(editor.locator(".tg-diff")).to_contain_text("+tasks: [draft]")
-        notebook.set_theme("Dark")
-        page.screenshot(path="/tmp/s2.png")
-        notebook.set_theme("Light")
         notebook.button("Discard").click()
         notebook.button("Apply").click()
         expect(editor).to_contain_text("Applied. Run the cell.")
@@ -54,7 +50,7 @@ def test_tasks_are_connected_by_keyboard_and_a_cell_that_changed_is_not_overwrit
         editor.get_by_label("Connect to").focus()
         for key in ("ArrowDown", "ArrowDown", "Enter"):
             page.keyboard.press(key)
-        expect(editor.get_by_label("YAML")).to_have_value(
+        expect(editor.locator(".tg-source textarea")).to_have_value(
             "tasks: [{id: a, command: ls}, {id: b, command: ls, depends_on: a}]\n"
         )
         page.evaluate("jupyterapp.shell.currentWidget.model.cells.get(1).sharedModel.setSource('%%tagma\\n# Mine')")

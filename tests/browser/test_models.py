@@ -28,15 +28,16 @@ def test_a_thousand_rows_are_reviewed_by_keyboard(lab):
     ) as notebook:
         page, table = notebook.page, notebook.page.locator(".tg-review")
         notebook.run_all()
-        expect(table).to_contain_text("1,000 rows left", timeout=60_000)
+        count = table.locator("> [role=status]")  # Playwright's search by role or label is slow among so many rows.
+        expect(count).to_contain_text("1,000 rows left", timeout=60_000)
         expect(table.locator("tbody tr").first).to_contain_text("Ticket <b>0</b>")
-        table.get_by_label("team of row 0").focus()
+        table.locator('[aria-label="team of row 0"]').focus()
         for key in ("t", "Enter", "Tab", "7", "ArrowDown", "9", "Enter"):
             page.keyboard.press(key)
-        expect(table).to_contain_text("998 rows left")
-        notebook.button("Accept the rest").click()
-        expect(table).to_contain_text("1 row left, 1 to correct", timeout=60_000)
-        table.get_by_label("team of row 5").focus()
+        expect(count).to_contain_text("998 rows left")
+        table.locator(".tg-yes").click()
+        expect(count).to_contain_text("1 row left, 1 to correct", timeout=60_000)
+        table.locator('[aria-label="team of row 5"]').focus()
         page.keyboard.type("t\n")
         edited = "[{'team': 'tech', 'hours': 2}, {'team': 'billing', 'hours': 7}, {'team': 'billing', 'hours': 9}]"
         expect(notebook.output(3)).to_contain_text(f"{edited} {{'team': 'tech', 'hours': 2}} 1000")

@@ -19,7 +19,7 @@ WIDGETS = {
     "chat": (
         ["%%tagma r\ntasks: [{id: a, prompt: Hi, driver: scripted}]", "r['a'].chat()"],
         "Send",
-        "run the pipeline's cell",
+        "The chat is stored",
     ),
     "server": (
         ["open('p.yaml', 'w').write('{start_on: {file: in/*}, tasks: [{id: a, command: echo}]}')\n%tagma serve p.yaml"],

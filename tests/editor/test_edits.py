@@ -191,7 +191,9 @@ def test_a_proposal_is_checked_sees_no_values_and_runs_nothing_until_it_is_accep
     exec("def fetch(url: str, key='private key'): ...", names)
     editor = Editor("tasks: []\n", tmp_path, names, "p")
     editor.ask("Fetch it", "model", "")
-    assert "fetch(url: str, key = ...)" in prompts[0] and "private r" not in prompts[0] and "private k" not in prompts[0]
+    assert (
+        "fetch(url: str, key = ...)" in prompts[0] and "private r" not in prompts[0] and "private k" not in prompts[0]
+    )
     assert "there is no function `upload`" in prompts[1] and not (tmp_path / "trap.py.ran").exists()
     assert editor.text == "tasks: []\n" and "+tasks: [fetch]" in editor.frame()["proposal"]["diff"]
     editor.accept()

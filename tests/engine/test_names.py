@@ -25,7 +25,11 @@ def test_the_first_match_wins_for_placeholders_parameters_and_expressions(run, f
     ]
     tasks[1]["depends_on"] = tasks[0]["id"]
     inputs = {"x": "input"} if "input" in offered else {}
-    done = run({"tasks": tasks}, inputs=inputs, variables={"x": "variable", "same": lambda x: x})
+    done = run(
+        {"inputs": dict.fromkeys(inputs, "default"), "tasks": tasks},
+        inputs=inputs,
+        variables={"x": "variable", "same": lambda x: x},
+    )
     assert (done["a"].value, done["b"].value, done["c"].status) == (offered[0], offered[0], "success")
 
 

@@ -255,6 +255,6 @@ def test_an_overridden_command_has_an_output_and_an_exit_code(run):
     [("keep: false, matrix: {api_key: rows}", b"jane-doe"), ("matrix: {api_key: [sk-Zq81hhAAbb77ccDDee]}", b"sk-Zq81")],
 )
 def test_a_failed_item_is_not_written_out_if_it_is_private(run, tmp_path, keys, hidden):
-    names = {"rows": lambda: ["jane-doe"], "check": lambda api_key: 1 / 0}
+    names = {"rows": lambda: ["jane" + "-doe"], "check": lambda api_key: 1 / 0}
     assert not run(f"tasks: [{{python: rows, keep: false}}, {{python: check, {keys}}}]", variables=names).success
     assert not [file for file in tmp_path.rglob("*") if file.is_file() and hidden in file.read_bytes()]

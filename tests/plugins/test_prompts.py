@@ -60,7 +60,7 @@ def test_a_judge_that_errs_never_passes_and_has_no_permissions(run, fault):
     ],
 )
 def test_what_is_missing_is_said_before_anything_runs(refusal, tmp_path, monkeypatch, settings, words):
-    monkeypatch.setitem(sys.modules, "openai", None)
+    monkeypatch.setitem(sys.modules, "pydantic_ai.models.openai", None)
     with mock.patch.dict("os.environ", {"PATH": str(tmp_path)}, clear=True):
         assert words in str(refusal(f"{settings}\ntasks: [{{id: a, prompt: Hi}}]"))
 

@@ -29,6 +29,8 @@ class CacheUse:
         if self._doubt:
             attempt.result.note = f"ran, and is not cached: {self._doubt}"
             return False
+        if attempt.task.kind == "ask" and attempt.pipeline.services.gates.has_answer(attempt.state.id):
+            return False
         is_forced = forced and StepId(attempt.state.id).is_within(forced)
         hit, why = CacheLookup(why_missed=RERUN_ASKED) if is_forced else await self._reuse.offload(self._look_up)
         if hit:

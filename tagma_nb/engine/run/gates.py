@@ -90,6 +90,10 @@ class Gates:
         self._bus.emit(ApprovalRequested(context.run_id, request.task_id, request))
         return self._close(key, request, decision) if decision else await self._wait(gate, key, request)
 
+    def has_answer(self, step_id: str) -> bool:
+        """Whether one was given in advance."""
+        return any(StepId(each).without_items.short in self._answers for each in (step_id, StepId(step_id).root))
+
     def open_requests(self, task_id: str) -> list[ApprovalRequest]:
         """Those of a task, or of an item or inner task, oldest first."""
         requests = list(self._bus.state.gates.values())

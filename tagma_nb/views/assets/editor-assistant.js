@@ -7,9 +7,9 @@ const DIFF_LOOKS = { "+": "success", "-": "failed", "@": "skipped" };
 
 /** A request in words, and the change that a model proposes for it. */
 export class Assistant {
-  #request = element("input", { className: "tg-gap", placeholder: "Ask for a change", "aria-label": "Request" });
-  #driver = element("input", { size: 14, placeholder: "driver", "aria-label": "Driver to ask" });
-  #model = element("input", { size: 12, placeholder: "model", "aria-label": "Model to ask" });
+  #request = element("input", { className: "tg-request", placeholder: "Ask for a change", "aria-label": "Request" });
+  #driver = element("input", { className: "tg-gap", size: 8, placeholder: "driver", "aria-label": "Driver to ask" });
+  #model = element("input", { className: "tg-gap", size: 8, placeholder: "model", "aria-label": "Model to ask" });
   #ask = button("Propose", () => this.#submit());
   #proposal = element("div");
   #row = element("div", { className: "tg-row" }, this.#request, this.#driver, this.#model, this.#ask);

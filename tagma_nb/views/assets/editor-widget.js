@@ -61,9 +61,8 @@ class Editor {
         "div",
         { className: "tg-editor" },
         element("div", {}, this.#canvas.root, this.#inspector.root),
-        element("div", {}, this.#text.root, this.#problems),
+        element("div", {}, this.#text.root, this.#problems, this.#assistant.root),
       ),
-      this.#assistant.root,
     );
     this.root.addEventListener("keydown", (event) => {
       const isTyping = event.target instanceof Element && event.target.matches("input, textarea");

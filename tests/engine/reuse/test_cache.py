@@ -144,7 +144,7 @@ def test_items_and_laps_are_cached_apart(run):
     assert ([item.reused for item in second["f"].items], second["f"].value) == ([False, True, True], ["3", "2", "1"])
 
 
-def test_a_gate_is_never_cached(run, load):
+def test_an_approval_is_never_cached_and_an_answer_in_advance_wins(run, load):
     text = "tasks: [{id: q, ask: Who?, cache: true}, {id: f, command: date, trigger: manual, cache: true}]"
     run(text, approve="f", answers={"q": "Ada"})
     second = run(text, approve="f", answers={"q": "Bo"})
