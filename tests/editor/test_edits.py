@@ -87,7 +87,7 @@ def test_any_edits_keep_the_comments_and_leave_other_lines_alone(edit, text, ste
         old, new = ([line.strip() for line in each.split("\n")] for each in (before, editor.text))
         lost = [line[2:] for line in difflib.ndiff(old, new) if line[0] == "-" and line[2:] not in new]
         if action in ("add_task", "add_track", "connect") or (action == "set" and arguments[0] != "id"):
-            assert len(lost) <= (3 if "depends_on" in arguments else 1), lost
+            assert len(lost) <= 1 or (arguments[0], lost[0].partition(" ")[0]) == ("depends_on", "depends_on:"), lost
         assert ("name: 'nightly'   # quoted on purpose" in editor.text) == (text is SHORT)
     while editor.frame()["can_undo"]:
         editor.undo()
