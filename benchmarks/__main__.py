@@ -4,7 +4,7 @@ import argparse
 import os
 import platform
 
-from . import cluster, console, limits, models, reuse, stored, throughput, view, workers
+from . import cluster, console, editor, limits, models, reuse, stored, throughput, view, workers
 
 BENCHMARKS = {
     **throughput.BENCHMARKS,
@@ -15,6 +15,7 @@ BENCHMARKS = {
     **console.BENCHMARKS,
     **workers.BENCHMARKS,
     **models.BENCHMARKS,
+    **editor.BENCHMARKS,
     **cluster.BENCHMARKS,
 }
 
