@@ -130,9 +130,12 @@ tasks: [{id: ship, command: "echo {{inputs.file}}", trigger: {type: manual, noti
 """)
     with http.server.HTTPServer(("127.0.0.1", 0), Hook) as hook:
         monkeypatch.setenv("TEAM_URL", f"json://127.0.0.1:{hook.server_port}")
-        threading.Thread(target=hook.handle_request, daemon=True).start()
+        threading.Thread(target=hook.serve_forever, daemon=True).start()
         with running_console(tmp_path, "--serve") as console:
             next(line for line in console.process.stdout if "Watching" in line)
             (tmp_path / "in" / "order").write_text("1")
-            [message] = until(lambda: got)
+            until(lambda: got and runs(tmp_path)[0].status == "suspended")
+        assert tagma(tmp_path, "resume").returncode == 3  # With no console there is no link, but it is not told again.
+        hook.shutdown()
+    [message] = got
     assert message.endswith(f"\n{console.url}/runs/{runs(tmp_path)[0].id}") and console.token not in message

@@ -5,7 +5,7 @@ from html import escape
 
 from ...api.inbox import Inbox
 from ...engine.model.status import RunStatus
-from ...spec.problems import TagmaError, plural
+from ...spec.problems import TagmaError
 from ...store.journal import RunRow
 from ..workspace import Workspace
 from .base import ConsolePage, Fields, Part
@@ -36,7 +36,7 @@ class RunsPage(ConsolePage):
     def parts(self) -> Iterator[Part]:
         runs, at_gates = self.workspace.runs(), {each.run_id for each in Inbox(self.workdir)}
         shown = list(filter(self._matches, runs))
-        count = f"{len(shown):,} of " * (len(shown) < len(runs)) + plural(len(runs), "run")
+        count = f"{len(shown):,} of " * (len(shown) < len(runs)) + f"{len(runs):,} run{'s' * (len(runs) != 1)}"
         yield Part("heading", heading("Runs", count, f"<form>{submit('Compare two', 'compare')}</form>"))
         yield Part("filters", self._form)
         nothing = "No run fits these filters." if runs else "No run is stored here."

@@ -36,8 +36,13 @@ class Notifier:
         if note:
             result.add_note(note)
 
-    async def send_once(self, context: TaskContext, connection: str, text: str, purpose: str) -> str | None:
-        """Returns why the message was not sent, if it did not need to be. Raises TaskError."""
+    async def send_once(
+        self, context: TaskContext, connection: str, text: str, purpose: str, footer: str = ""
+    ) -> str | None:
+        """Returns why the message was not sent, if it did not need to be. Raises TaskError.
+
+        Another `footer` does not make it another message.
+        """
         if self._is_muted:
             return "not sent, since this is an eval"
         spec, text = context.scope.pipeline.spec, context.mask(text)
@@ -51,7 +56,7 @@ class Notifier:
             return "not sent again: it was delivered before"
         self._note(sending)
         address = context.resources.environment[(spec.config.connections or {})[connection]]
-        failure = await context.in_thread(send, address, context.mask(spec.name), text)
+        failure = await context.in_thread(send, address, context.mask(spec.name), text + footer)
         if failure and not failure.is_certain:
             raise TriggerBlockedError(
                 f"sending to `{connection}` failed, but the message may have arrived: {failure.why}"

@@ -138,10 +138,9 @@ class Gates:
         """A message that fails does not close the gate, which can be answered all the same."""
         how = shlex.join(["tagma", *approve_arguments(request)])
         text = f"{StepId(request.asked_by).short} waits for you: {request.message}\n{how}"
-        if console := console_url(self._workdir):
-            text += f"\n{console}/runs/{context.run_id}"
+        link = f"\n{console}/runs/{context.run_id}" if (console := console_url(self._workdir)) else ""
         try:
-            await self._notifier.send_once(context, connection, text, "gate")
+            await self._notifier.send_once(context, connection, text, "gate", link)
         except TaskError as error:
             context.result.add_note(note := f"its gate's message was not sent: {error}")
             context.log("warn", note)
