@@ -99,7 +99,7 @@ def models(sizes):
         with running_server() as (url, _):
             for side in (time_ours, time_bare):  # Their imports are not timed.
                 side(kernel, url, 2, 2)
-            for concurrency in (8, 16, 64):
+            for concurrency in (8, 32, 128):
                 ours, bare = (side(kernel, url, ITEMS, concurrency) for side in (time_ours, time_bare))
                 row(concurrency, f"{ITEMS / ours:.0f}", f"{bare / ours:.2f}")
         print()
