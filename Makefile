@@ -5,10 +5,10 @@ JS_BIN := .tools/js/node_modules/.bin
 
 HOSTS := $(foreach host,binder colab databricks lowest,.tools/hosts/$(host)/.installed)
 
-.PHONY: demo test test-model test-windows lint lint-js format-js bench
+.PHONY: demo test test-model test-windows lint lint-js format-js labextension lint-labextension bench
 
 demo: $(VENV)/.lab ## Open JupyterLab on the first lesson
-	$(BIN)/jupyter lab $(if $(filter 0,$(shell id -u)),--allow-root) $(wildcard notebooks/01-*.ipynb)
+	JUPYTER_PATH="$(CURDIR)/labextension/built$${JUPYTER_PATH:+:$$JUPYTER_PATH}" $(BIN)/jupyter lab $(if $(filter 0,$(shell id -u)),--allow-root) $(wildcard notebooks/01-*.ipynb)
 
 test: $(VENV)/.dev $(HOSTS) $(if $(shell command -v npm),.tools/agents/.installed)
 	$(BIN)/pytest -n 3 $(ARGS)
@@ -19,7 +19,7 @@ test-model: $(VENV)/.dev .tools/llama/bin/llama-server .tools/model.gguf ## Need
 test-windows: $(VENV)/.dev ## Needs Debian's wine and binutils-mingw-w64, and micromamba
 	UV=$(BIN)/uv tests/hosts/wine.sh $(ARGS)
 
-lint: $(VENV)/.dev lint-js
+lint: $(VENV)/.dev lint-js lint-labextension
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -31,6 +31,14 @@ lint-js: .tools/js/.installed
 
 format-js: .tools/js/.installed
 	$(JS_BIN)/biome check --write .
+
+labextension: .tools/labextension/.installed ## Build the JupyterLab extension, whose built files are committed
+	node labextension/build.js labextension/built
+
+lint-labextension: .tools/js/.installed .tools/labextension/.installed
+	$(JS_BIN)/tsc --project labextension
+	node labextension/build.js .tools/labextension/built
+	@diff -rq labextension/built .tools/labextension/built || { echo 'Run `make labextension`, and commit the result.'; exit 1; }
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -65,6 +73,11 @@ $(VENV)/.%: pyproject.toml | $(BIN)/python
 .tools/agents/.installed: tests/agents/package.json
 	mkdir -p $(@D) && cp $< $(@D)
 	cd $(@D) && npm install --silent --no-audit --no-fund --no-package-lock
+	@touch $@
+
+.tools/labextension/.installed: labextension/package.json
+	mkdir -p $(@D) && cp $< $(@D)
+	cd $(@D) && npm install --silent --no-audit --no-fund --no-package-lock --include=dev
 	@touch $@
 
 .tools/js/.installed: package.json

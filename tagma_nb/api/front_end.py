@@ -3,9 +3,11 @@
 import os
 import sys
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 from ..process.capture import ipython
+from ..views.origin import CellOrigin
 
 
 def in_kernel() -> bool:
@@ -18,6 +20,16 @@ def in_voila() -> bool:
 
 def cell_id(kernel: Any) -> str | None:
     return kernel.get_parent("shell").get("metadata", {}).get("cellId") or None
+
+
+def running_cell() -> CellOrigin | None:
+    """None if the request names no cell, as when a widget's callback is running."""
+    shell = ipython()
+    request, cell = shell.kernel.get_parent("shell"), cell_id(shell.kernel)
+    sent_at, source = request.get("header", {}).get("date"), request.get("content", {}).get("code")
+    if not (cell and source and isinstance(sent_at, datetime)):
+        return None
+    return CellOrigin(cell, source, shell.displayhook.prompt_count, sent_at.timestamp() * 1000)
 
 
 def hides_copies() -> bool:

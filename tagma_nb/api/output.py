@@ -15,7 +15,7 @@ from ..views.layout import Layout
 from ..views.page import page, with_graph_copy
 from ..views.static import MAX_DRAWN_TASKS, run_bundle
 from ..views.values import message_html
-from .front_end import hides_copies, in_voila
+from .front_end import hides_copies, in_voila, running_cell
 from .hints import how_to_resume, next_steps, without_buttons
 
 _LAYOUT_TIMEOUT = 3.0
@@ -24,6 +24,7 @@ _LARGE_LAYOUT_DELAY = 0.3
 _WIDGET_CLOSE_DELAY = 1.0
 """After a quick run the page may still send the widget its first message, and the kernel warns if it is closed."""
 _WIDGET_LOAD_TIMEOUT = 4.0
+_EMPTY_COPY = {"text/latex": "", "text/plain": ""}
 
 
 class RunOutput:
@@ -43,15 +44,16 @@ class RunOutput:
         if is_live and self._layout:
             from ..views.widget import RunWidget
 
-            self._widget = RunWidget(
-                control, self._layout, how_to_resume(control.spec, control.state), is_replaced=not in_voila()
-            )
+            hint = how_to_resume(control.spec, control.state)
+            self._widget = RunWidget(control, self._layout, hint, is_replaced=not in_voila(), origin=running_cell())
             bundle = self._widget.bundle(bundle)
             control.watch(self._on_event)
         self._handle.display(bundle, raw=True)
         self._graph_copy = DisplayHandle() if hides_copies() else None
         if self._graph_copy:
-            self._graph_copy.display({"text/latex": "", "text/plain": ""}, raw=True)
+            self._graph_copy.display(_EMPTY_COPY, raw=True)
+        if self._widget:
+            self._widget.outputs = [bundle, _EMPTY_COPY] if self._graph_copy else [bundle]
         control.done.add_done_callback(
             lambda _: threading.Thread(target=self._finish, name="tagma-view", daemon=True).start()
         )

@@ -7,7 +7,7 @@ from ..engine.model.state import RunState
 from ..engine.model.status import RunStatus
 from ..engine.run.control import RunControl
 from ..spec.resolved import Spec
-from .front_end import display_lasting, hides_copies, in_kernel
+from .front_end import display_lasting, hides_copies, in_kernel, running_cell
 from .hints import how_to_resume
 
 
@@ -28,7 +28,9 @@ def show(spec: Spec, state: RunState, control: RunControl | None, hints: Sequenc
         display_lasting(run_bundle(spec, state, wait_for_layout(spec), hints))  # There is nothing to replay.
         return
     if control and state.status is RunStatus.RUNNING:
-        widget: RunWidget | ReplayWidget = RunWidget(control, Layout(spec), how_to_resume(spec, state))
+        widget: RunWidget | ReplayWidget = RunWidget(
+            control, Layout(spec), how_to_resume(spec, state), origin=running_cell()
+        )
     else:
         widget = ReplayWidget(spec, state, history_of(spec.workdir, state.run_id), Layout(spec))
     static = run_bundle(spec, state, wait_for_layout(spec), hints)
@@ -36,4 +38,7 @@ def show(spec: Spec, state: RunState, control: RunControl | None, hints: Sequenc
         display(widget.bundle({"text/plain": ""}), raw=True)
         display_lasting(as_stand_in(static))
     else:
-        display(widget.bundle(static), raw=True)
+        bundle = widget.bundle(static)
+        if isinstance(widget, RunWidget):
+            widget.outputs = [bundle]
+        display(bundle, raw=True)

@@ -13,6 +13,7 @@ from ..engine.run.control import RunControl
 from .cards import decisions_in, parse_answer
 from .layout import Layout
 from .looks import elapsed
+from .origin import CellOrigin
 from .resources import widget_script
 from .values import message_html
 from .view import View
@@ -26,27 +27,47 @@ class RunWidget(View):
     _esm = widget_script("run-widget.js")
 
     def __init__(
-        self, control: RunControl, graph_layout: Layout, how_to_resume: str, *, is_replaced: bool = False
+        self,
+        control: RunControl,
+        graph_layout: Layout,
+        how_to_resume: str,
+        *,
+        is_replaced: bool = False,
+        origin: CellOrigin | None = None,
     ) -> None:
         self._replace_at_end = is_replaced
+        self._origin = origin
+        self._was_restored = False
+        self.outputs: list[Mapping[str, Any]] = []
+        """The bundles that were displayed for this run, which a reloaded page may have lost."""
         self._control = control
         self._changed: set[int] = set()
         self._is_scheduled = False
         self._sent_at = time.monotonic()
         self._timeline_svg = ""
         self._next_timeline_at = 0.0
-        super().__init__(control.spec, control.state, graph_layout, how_to_resume=message_html(how_to_resume))
+        super().__init__(
+            control.spec,
+            control.state,
+            graph_layout,
+            how_to_resume=message_html(how_to_resume),
+            requested_at=origin and origin.requested_at,
+        )
         control.watch(self._on_event)
         graph_layout.result.add_done_callback(lambda _: self._call_on_run_loop(self._schedule))
 
     @property
     def is_replaced(self) -> bool:
         """Whether the kernel replaces the widget at the end. Not after a reload: that page could go blank."""
-        return self._replace_at_end and len(self._page_loads) < 2
+        return self._replace_at_end and not self._was_reloaded
+
+    @property
+    def _was_reloaded(self) -> bool:
+        return self._was_restored or len(self._page_loads) > 1
 
     def offer_final_outputs(self, bundles: Sequence[Mapping[str, str]]) -> None:
         """A reloaded page no longer takes the kernel's updates of an output, so there the widget replaces itself."""
-        if len(self._page_loads) > 1:
+        if self._was_reloaded:
             self.send({"elapsed": elapsed(self._state), "final": {"model_id": self.model_id, "bundles": bundles}})
 
     def _on_event(self, event: Event) -> None:
@@ -106,6 +127,8 @@ class RunWidget(View):
             case {"do": "decide" | "decide_rows"}:
                 self._cards.errors = decide(control, message)
                 self._last_sent.pop("gates", None)
+            case {"do": "restore"} if self._origin:
+                self._restore(self._origin)
             case {"do": "cancel"}:
                 control.stop("the run was cancelled")
             case {"do": "force_stop"}:
@@ -117,6 +140,13 @@ class RunWidget(View):
             case _:
                 self._handle_view_message(message)
         self._schedule()
+
+    def _restore(self, origin: CellOrigin) -> None:
+        """Tells the JupyterLab extension where the widget belongs."""
+        self._was_restored = self._needs_snapshot = True  # The page may have got an old snapshot from the trait.
+        place = {"cell_id": origin.cell_id, "source": origin.source, "execution_count": origin.execution_count}
+        shown = {"model_id": self.model_id, "bundles": self.outputs}
+        self.send({"elapsed": elapsed(self._state), "origin": place | shown})
 
 
 def decide(control: RunControl, message: Mapping[str, Any]) -> dict[str, AnswerError]:

@@ -15,3 +15,11 @@ def test_a_gate_is_approved_in_notebook_7(tmp_path_factory):
         expect(notebook.node("ship")).to_contain_text("needs you")
         notebook.button("Approve").click()
         expect(notebook.output(2)).to_contain_text("done")
+
+        # The extension works here too. Nothing has been saved.
+        expect(notebook.page.locator('.cm-content[data-language="yaml"]')).to_have_count(1)
+        notebook.run_cell(1)
+        expect(notebook.button("Approve")).to_be_visible()
+        notebook.page.reload()
+        notebook.button("Approve").click()
+        expect(notebook.output(1).locator(".tg-static")).to_contain_text("1 success")

@@ -9,10 +9,13 @@ import subprocess
 import sys
 import time
 import urllib.request
+from pathlib import Path
 
 import nbformat
 from playwright.sync_api import expect, sync_playwright
 
+EXTENSION = Path(__file__).parents[2] / "labextension" / "built"
+"""An editable install holds at best an old copy of the extension, and JUPYTER_PATH comes before that."""
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
@@ -124,7 +127,9 @@ def running_lab(root, app="jupyterlab", route="doc/tree"):
     with (home / "server.log").open("w") as log:
         server = subprocess.Popen(
             [sys.executable, "-m", app, *options],
-            env=os.environ | {name: str(home / folder) for name, folder in folders.items()},
+            env=os.environ
+            | {name: str(home / folder) for name, folder in folders.items()}
+            | {"JUPYTER_PATH": str(EXTENSION)},
             stdout=log,
             stderr=log,
         )

@@ -1,7 +1,7 @@
 /** @import { Connection, FinalOutputs, Html } from "./messages.js" */
 import { element, setHtml } from "./dom.js";
 
-const GONE = ["restarting", "autorestarting", "terminating", "dead"];
+export const GONE = ["restarting", "autorestarting", "terminating", "dead"];
 
 /**
  * Once the kernel is gone, says so at the top of a widget and disables its controls. Returns a cleanup function.

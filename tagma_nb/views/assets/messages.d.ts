@@ -39,7 +39,7 @@ export interface Connection {
   off(event: "comm_live_update", listener: () => void): void;
   /** What JupyterLab's widget manager offers. Other front ends have less. */
   widget_manager?: {
-    kernel?: { statusChanged: Signal<string>; disposed: Signal<void> };
+    kernel?: { id: string; statusChanged: Signal<string>; disposed: Signal<void> };
     context?: { model: { cells: Iterable<{ outputs?: { toJSON(): Output[]; fromJSON(outputs: Output[]): void } }> } };
   };
 }
@@ -60,8 +60,24 @@ export interface FinalOutputs {
   bundles: Record<string, string>[];
 }
 
-/** The default export of a widget's entry module. `render` returns a cleanup function. */
+/** The cell that shows a live run, and the outputs that the run gave it. */
+export interface Origin {
+  model_id: string;
+  cell_id: string;
+  source: string;
+  execution_count: number;
+  bundles: Record<string, unknown>[];
+}
+
+/** The detail of the `tagma:run` event, with which a run's widget announces itself to the JupyterLab extension. */
+export interface LiveRun {
+  model: RunModel;
+  closed: AbortSignal;
+}
+
+/** The default export of a widget's entry module. Each method returns a cleanup function. */
 export interface Widget<WidgetModel> {
+  initialize?(context: { model: WidgetModel }): () => void;
   render(context: { model: WidgetModel; el: HTMLElement }): () => void;
 }
 
@@ -80,6 +96,8 @@ export interface Outline {
   event_count?: number;
   /** Only in a live run. */
   how_to_resume?: Html;
+  /** When the run's cell was sent to the kernel, in milliseconds by the browser's clock. */
+  requested_at?: number | null;
 }
 
 export interface TaskOutline {
@@ -106,6 +124,8 @@ export interface Update {
   timeline?: Html | null;
   position?: ReplayPosition;
   final?: FinalOutputs;
+  /** The answer to `restore`. */
+  origin?: Origin;
   /** Seconds since the run started. */
   elapsed: number;
 }
@@ -258,6 +278,7 @@ export interface ReplayPosition {
 export type RunRequest =
   // `page` identifies the page load, so that the kernel can detect a reload.
   | { do: "hello"; page: number }
+  | { do: "restore" }
   | { do: "select"; task: null }
   | ({ do: "select" } & Selection)
   | { do: "show_tab"; tab: Tab }

@@ -5,7 +5,7 @@ import { GateList } from "./cards.js";
 import { bringIntoView, button, element, setHtml, spacer, taskIndexAt, widgetRoot } from "./dom.js";
 import { Graph } from "./graph.js";
 import { Header } from "./header.js";
-import { replaceOutput, watchKernel } from "./kernel.js";
+import { watchKernel } from "./kernel.js";
 import { Panel } from "./panel.js";
 import { Table } from "./table.js";
 import { createTasks } from "./tasks.js";
@@ -36,7 +36,7 @@ export function mountView(model, container, replay) {
     view.update(model.get("snapshot"));
   };
   /** @param {Update} update */
-  const showUpdate = (update) => (update.final ? replaceOutput(model, update.final) : view.update(update));
+  const showUpdate = (update) => view.update(update);
   const whatToDo = model.get("outline").how_to_resume ?? "Run this cell again for a replay.";
   const stopWatching = watchKernel(model, view.root, whatToDo, () => view.interrupt());
   model.on("change:snapshot", showSnapshot);
