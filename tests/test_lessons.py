@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 import sys
@@ -35,6 +36,8 @@ def test_an_installed_copy_runs_the_first_lesson_outside_the_checkout(source, tm
     python = tmp_path / "env" / "bin" / "python"
     wanted = next(tmp_path.glob("*.whl")) if source == "wheel" else f"git+{PROJECT.as_uri()}"
     call(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", "--quiet", wanted)
+    extension = tmp_path / "env" / "share" / "jupyter" / "labextensions" / "tagma_nb"
+    assert (extension / json.loads((extension / "package.json").read_text())["jupyterlab"]["_build"]["load"]).is_file()
     # The libraries are borrowed from our own environment. Its editable install of the checkout is not.
     (next(tmp_path.glob("env/lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     folder = shutil.copytree(FOLDER, tmp_path / "lessons", ignore=shutil.ignore_patterns("out", ".tagma"))

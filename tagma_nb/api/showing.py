@@ -27,13 +27,13 @@ def show(spec: Spec, state: RunState, control: RunControl | None, hints: Sequenc
     if control and state.status is not RunStatus.RUNNING and not control.prepared.mode.is_recorded:
         display_lasting(run_bundle(spec, state, wait_for_layout(spec), hints))  # There is nothing to replay.
         return
+    static = run_bundle(spec, state, wait_for_layout(spec), hints)
     if control and state.status is RunStatus.RUNNING:
         widget: RunWidget | ReplayWidget = RunWidget(
             control, Layout(spec), how_to_resume(spec, state), origin=running_cell()
         )
     else:
         widget = ReplayWidget(spec, state, history_of(spec.workdir, state.run_id), Layout(spec))
-    static = run_bundle(spec, state, wait_for_layout(spec), hints)
     if isinstance(widget, ReplayWidget) and hides_copies():
         display(widget.bundle({"text/plain": ""}), raw=True)
         display_lasting(as_stand_in(static))

@@ -64,14 +64,16 @@ def test_after_a_crash_the_view_says_how_to_resume_and_that_works_from_python(la
         expect(notebook.output(2).locator(".jp-RenderedText").last).to_have_text("success")
 
 
-def test_a_notebook_that_was_reloaded_at_a_gate_saves_the_finished_run(lab):
+def test_a_notebook_that_was_reloaded_at_a_gate_without_the_extension_saves_the_finished_run(lab):
     with lab.notebook(GATED) as notebook:
         notebook.run_all()
         expect(notebook.button("Approve")).to_be_visible()
         notebook.save()
+        notebook.page.route("**/extensions/tagma_nb/**", lambda route: route.abort())
         notebook.page.reload()
         notebook.button("Approve").click()
         expect(notebook.output(1).locator(".tg-static")).to_be_visible()
+        expect(notebook.page.locator('.cm-content[data-language="python"]')).to_have_count(2)
         saved = json.dumps(notebook.save().cells[1].outputs)
         assert ("2 success" in saved, "is running" in saved) == (True, False)
 
