@@ -1,7 +1,6 @@
 /** @import { CellModel, INotebookTracker, NotebookPanel } from "@jupyterlab/notebook" */
 /** @import { LiveRun, Origin, Update } from "../../tagma_nb/views/assets/messages.js" */
-
-const WIDGET = "application/vnd.jupyter.widget-view+json";
+import { WIDGET } from "../../tagma_nb/views/assets/kernel.js";
 
 /** Puts a live run's widget back under its cell, in a notebook that was opened after that cell was run. */
 export class Restorer {
