@@ -151,3 +151,10 @@ def test_installing_has_moved_none_of_a_hosts_packages(any_kernel, request):
     wanted = dict(re.findall(r"(\S+)==(\S+)", pins.read_text())) if pins.exists() else {}
     code = f"from importlib.metadata import version\nprint({{name: version(name) for name in {list(wanted)}}})"
     assert any_kernel.run(code) == f"{wanted}\n"
+
+
+def test_the_running_cell_is_known_so_that_a_reloaded_page_can_restore_it(any_kernel):
+    code = "from tagma_nb.api.front_end import running_cell; print(running_cell()[:3])"
+    cell = any_kernel.send(code, cell_id="abc")
+    count = any_kernel.finish(cell)["execution_count"]
+    assert any_kernel.printed(cell).strip() == repr(("abc", code, count))
