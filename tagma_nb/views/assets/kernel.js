@@ -1,8 +1,8 @@
 /** @import { Connection, FinalOutputs, Html } from "./messages.js" */
 import { element, setHtml } from "./dom.js";
 
-const WIDGET = "application/vnd.jupyter.widget-view+json";
-const GONE = ["restarting", "autorestarting", "terminating", "dead"];
+export const WIDGET = "application/vnd.jupyter.widget-view+json";
+export const GONE = ["restarting", "autorestarting", "terminating", "dead"];
 
 /**
  * Once the kernel is gone, says so at the top of a widget and disables its controls. Returns a cleanup function.
