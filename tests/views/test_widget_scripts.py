@@ -36,7 +36,7 @@ def test_a_widget_carries_only_its_modules_with_the_entry_last():
 
 def test_every_module_is_used_by_a_widget():
     names = {file.name for file in ASSETS.iterdir() if file.name.endswith(".js")}
-    used = {module for name in names if name.endswith("-widget.js") for module in modules_of(name)}
+    used = {module for name in names if name.endswith(("-widget.js", "-page.js")) for module in modules_of(name)}
     assert names - used == {"loader.js"}
 
 
