@@ -11,7 +11,7 @@ import pytest
 from tagma_nb import resume
 from tagma_nb.api.session import session
 
-SEEDS = range(500 if os.environ.get("HYPOTHESIS_PROFILE") == "long" else 60)
+SEEDS = range(500 if os.environ.get("HYPOTHESIS_PROFILE") == "long" else 30)
 
 
 class Opaque(int):

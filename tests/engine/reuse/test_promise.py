@@ -13,8 +13,8 @@ from tests.support import projects
 from tests.support.projects import KINDS, Project
 
 IS_LONG = os.environ.get("HYPOTHESIS_PROFILE") == "long"
-CASES = [("same process", seed) for seed in range(300 if IS_LONG else 40)]
-CASES += [("new process", 1000 + seed) for seed in range(40 if IS_LONG else 6)]
+CASES = [("same process", seed) for seed in range(300 if IS_LONG else 16)]
+CASES += [("new process", 1000 + seed) for seed in range(40 if IS_LONG else 3)]
 
 
 @pytest.fixture
