@@ -267,3 +267,10 @@ def test_a_password_is_not_taken_by_the_inbox_and_not_echoed_by_the_terminal(tmp
                 screen += piece
     os.close(ours)
     assert (process.returncode, leaks("hunter22", tmp_path, screen=screen)) == (0, [])
+
+
+def test_a_global_that_becomes_a_secret_is_not_among_the_recorded_inputs(run):
+    names = {"__name__": "__main__"}
+    exec("TEXT, SIZE = 'made-up-0123456789', 3\ndef f(): return TEXT[: 10 * SIZE]", names)
+    user = "{id: b, secrets: [CONN], env: {CONN: '{{inputs.f}}'}, command: echo}"
+    assert run(f"tasks: [f, {user}]", variables=names).inputs == {"SIZE": 3}

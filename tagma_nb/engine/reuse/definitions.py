@@ -63,10 +63,18 @@ def settings_of(prepared: PreparedRun, baseline: Baseline) -> dict[str, StoredVa
 
 
 def _small_globals(plan: Plan, baseline: Baseline) -> Iterator[tuple[str, StoredValue]]:
-    """Without those that a task with `keep: false` reaches, and those that tasks change."""
+    """Without those that a task with `keep: false` reaches, and those that tasks change.
+
+    Where a task may turn a global into a secret later, only numbers and flags are recorded.
+    """
     reached: dict[bool, dict[str, Variable]] = {True: {}, False: {}}
     plans = plan.with_children()
     has_unkept = any(task.settings.keep is False for each in plans for task in each.spec.tasks)
+    may_make_secrets = any(
+        task.settings.secrets or any(output.secret for output in task.outputs.values())
+        for each in plans
+        for task in each.spec.tasks
+    )
     for each in plans:
         functions = {
             (id(bound.function.call), task.settings.keep is not False): bound.function.call
@@ -76,11 +84,13 @@ def _small_globals(plan: Plan, baseline: Baseline) -> Iterator[tuple[str, Stored
         for (_, keeps), function in functions.items():
             if reach := baseline.reach_of(function):
                 reached[keeps and (each is plan or not has_unkept)] |= reach.variables
+                may_make_secrets |= "environ" in reach.names
     for name, variable in reached[True].items():
         is_setting = variable.hashed.is_plain and not variable.is_tracked and re.fullmatch(r"(?!_)[\w.]+", name)
         if is_setting and name not in reached[False] and not is_secret_name(name):
             value = variable.value
-            if not callable(value) and (data := freeze(value, baseline.mask, _LARGEST_SETTING)):
+            is_safe = isinstance(value, int | float) or not (may_make_secrets or callable(value))
+            if is_safe and (data := freeze(value, baseline.mask, _LARGEST_SETTING)):
                 yield name, StoredValue(ValueRef(hash_bytes(data), data, size=len(data)))
 
 
